@@ -1,0 +1,1 @@
+"""timv beside its peers. See docs/benchmarks.md."""

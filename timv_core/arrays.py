@@ -1,0 +1,24 @@
+"""The array types that kernels accept, declared once."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
+Codes = NDArray[np.uint8]
+Indices = NDArray[np.int64]
+Hashes = NDArray[np.uint64]
+Flags = NDArray[np.bool_]
+Array = NDArray[Any]
+
+
+def require(condition: object, what: str) -> None:
+    """Kernels check no bounds, so each stored part checks its own arrays when it is built."""
+    if not condition:
+        raise ValueError(f"inconsistent model: {what}")
+
+
+def within(indices: Array, size: int) -> bool:
+    return indices.size == 0 or bool(indices.min() >= 0 and indices.max() < size)

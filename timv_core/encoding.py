@@ -1,0 +1,90 @@
+"""A mixed-type frame as arrays, shared by every method."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from timv_core.arrays import Codes, Flags, Floats, Indices, Singles
+from timv_core.columns import CODES, CategoryColumn, Column, NumberColumn, fit_column
+from timv_core.compiled import inlined, kernel
+from timv_core.threads import in_threads
+
+
+@dataclass(frozen=True)
+class Table:
+    """Encoded rows. Arrays are indexed by column, then row."""
+
+    values: Floats  # a number, or a category's place; NaN is a gap
+    codes: Codes  # the same, binned; 0 is unknown
+    hints: Singles = field(default_factory=lambda: np.empty((0, 0, 0), np.float32))  # see linear.py
+
+    @property
+    def rows(self) -> int:
+        return int(self.values.shape[1])
+
+
+@dataclass(frozen=True)
+class Encoding:
+    columns: list[Column]
+
+    @classmethod
+    def fit(cls, frame: pd.DataFrame, snap: bool = False) -> Self:
+        fitted = (fit_column(str(name), series, snap) for name, series in frame.items())
+        return cls([column for column in fitted if column is not None])
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def is_category(self) -> Flags:
+        return np.array([isinstance(column, CategoryColumn) for column in self.columns], bool)
+
+    @cached_property
+    def code_counts(self) -> Indices:
+        return np.array([column.code_count for column in self.columns], np.int64)
+
+    @cached_property
+    def _edges(self) -> Floats:
+        edges = np.full((len(self.columns), CODES), np.inf)
+        for row, column in zip(edges, self.columns, strict=True):
+            if isinstance(column, NumberColumn):
+                row[: len(column.edges)] = column.edges
+        return edges
+
+    def values(self, frame: pd.DataFrame, threads: int | None = None) -> list[Floats]:
+        """One array a column. Columns of plain floats are not copied."""
+        pairs = [(column, frame[column.name]) for column in self.columns]
+        threads = threads if len(frame) > 20_000 else 1
+        return list(in_threads(lambda pair: pair[0].encode(pair[1]), pairs, threads))
+
+    def table(self, values: list[Floats], rows: slice = slice(None)) -> Table:
+        stacked = np.stack([column[rows] for column in values])
+        return Table(stacked, _bin(stacked, self._edges, self.is_category))
+
+
+@inlined
+def code_of(value: float, edges: Floats, column: int) -> int:
+    """1 + the number of edges below the value, by a binary search with no branches."""
+    below = np.uint64(0)
+    for step in (128, 64, 32, 16, 8, 4, 2, 1):
+        below += np.uint64(step) * np.uint64(edges[column, below + np.uint64(step - 1)] < value)
+    return np.int64(below) + 1  # type: ignore[return-value]
+
+
+@kernel
+def _bin(values: Floats, edges: Floats, is_category: Flags) -> Codes:
+    codes = np.empty(values.shape, np.uint8)
+    for column in range(len(values)):
+        if is_category[column]:
+            for row in range(values.shape[1]):
+                value = values[column, row]
+                codes[column, row] = np.uint8(min(value + 1, CODES - 1) if value >= 0 else 0.0)
+        else:
+            for row in range(values.shape[1]):
+                value = values[column, row]
+                codes[column, row] = code_of(value, edges, column) * (value == value)
+    return codes

@@ -1,0 +1,177 @@
+"""The fill model of a whole table. Estimators, evaluation, flows and `explain` all fill through it."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self, get_args
+
+import numpy as np
+import pandas as pd
+
+from timv_core.arrays import Floats, Hashes, Indices, require, within
+from timv_core.boosting.model import Boosted
+from timv_core.columns import NumberColumn
+from timv_core.confidence import Calibration
+from timv_core.encoding import Encoding, Table
+from timv_core.guess import Lesson
+from timv_core.linear import Gaussian, fit_gaussians, with_hints
+from timv_core.neighbours.filler import Neighbours
+from timv_core.selection import ColumnModel, fit_column_model
+from timv_core.threads import chunks, in_threads
+from timv_core.vocabulary import MAX_COLUMNS, Method, Proof
+
+_CHUNK_CELLS = 500_000
+
+
+class Fills(NamedTuple):
+    """The fills of one column. A category has a probability, and a number has a 90% interval."""
+
+    rows: Indices
+    values: Floats  # encoded
+    probability: Floats | None = None
+    low: Floats | None = None
+    high: Floats | None = None
+
+
+@dataclass(frozen=True)
+class FillModel:
+    encoding: Encoding
+    gaussians: list[Gaussian]
+    models: list[ColumnModel]  # none for a column that was never observed
+
+    def __post_init__(self) -> None:
+        used = [gaussian.columns for gaussian in self.gaussians]
+        for model in self.models:
+            guesser = model.guesser.trees if isinstance(model.guesser, Neighbours) else model.guesser
+            for trees in (guesser, getattr(model.confidence, "log_spread", None)):
+                if isinstance(trees, Boosted):
+                    used.append(np.r_[trees.predictors, trees.start.column if trees.start else 0])
+        require(all(within(columns, len(self.encoding.columns)) for columns in used), "a predictor")
+
+    @classmethod
+    def fit(
+        cls,
+        frame: pd.DataFrame,
+        method: Method = "auto",
+        *,
+        snap: bool = False,
+        targets: Collection[str] | None = None,
+        barred: Collection[str] = (),
+        progress: Callable[[float], None] = lambda _: None,
+    ) -> Self:
+        """Learn `targets` (by default every column) from all columns that are not `barred`."""
+        if method not in get_args(Method):
+            raise ValueError(f"method must be one of {get_args(Method)}, not {method!r}")
+        if frame.shape[1] > MAX_COLUMNS:
+            raise ValueError(f"{frame.shape[1]} columns is past the limit of {MAX_COLUMNS}")
+        encoding = Encoding.fit(frame, snap)
+        if not encoding.columns:
+            return cls(encoding, [], [])
+        table = encoding.table(encoding.values(frame))
+        known = [i for i, c in enumerate(encoding.columns) if c.usable(table.values[i]).any()]
+        predictors = np.array([i for i in known if encoding.names[i] not in barred], np.int64)
+        gaussians: list[Gaussian] = []
+        if method in ("auto", "boosted"):
+            gaussians, table = fit_gaussians(encoding, table, predictors)
+        hinted = {int(column) for gaussian in gaussians for column in gaussian.columns}
+
+        def learn(column: int) -> ColumnModel:
+            lesson = Lesson.of_column(encoding, table, column, predictors, column in hinted)
+            return fit_column_model(lesson, method)
+
+        wanted = [i for i in known if targets is None or encoding.names[i] in targets]
+        # Categories with many classes take longest, so they start first.
+        wanted.sort(key=lambda i: -encoding.code_counts[i] * encoding.is_category[i])
+        models = []
+        for model in in_threads(learn, wanted):
+            models.append(model)
+            progress(len(models) / len(wanted))
+        return cls(encoding, gaussians, sorted(models, key=lambda model: model.column))
+
+    @cached_property
+    def by_name(self) -> dict[str, ColumnModel]:
+        return {self.encoding.names[model.column]: model for model in self.models}
+
+    @property
+    def proofs(self) -> dict[str, Proof]:
+        return {name: model.proof for name, model in self.by_name.items()}
+
+    def fill(
+        self,
+        values: list[Floats],
+        names: Collection[str] | None = None,
+        *,
+        confidence: bool = False,
+        seeds: Hashes | None = None,
+    ) -> dict[str, Fills]:
+        """Fill the gaps of the encoded columns `values`. With a seed for each row, draw the fills."""
+        wanted = {n: m for n, m in self.by_name.items() if names is None or n in names}
+        if not wanted:
+            return {}
+
+        def fill_chunk(part: slice) -> dict[str, Fills]:
+            table = with_hints(self.encoding.table(values, part), self.gaussians)
+            fills = {}
+            for name, model in wanted.items():
+                rows = np.flatnonzero(np.isnan(table.values[model.column]))
+                if len(rows):
+                    chosen = None if seeds is None else seeds[part][rows]
+                    found = self._fill_column(model, table, rows, confidence, chosen)
+                    fills[name] = found._replace(rows=rows + part.start)
+            return fills
+
+        largest = max(_CHUNK_CELLS // len(values), 4096)
+        parts = list(in_threads(fill_chunk, chunks(len(values[0]), largest, 1024)))
+        found = {name: [part[name] for part in parts if name in part] for name in wanted}
+        return {name: _joined(fills) for name, fills in found.items() if fills}
+
+    def _fill_column(
+        self, model: ColumnModel, table: Table, rows: Indices, confidence: bool, seeds: Hashes | None
+    ) -> Fills:
+        column, guess = self.encoding.columns[model.column], model.guesser.guess(table, rows)
+        if seeds is None:
+            values = column.settle(guess.value)
+        else:
+            mixed = pd.util.hash_array(seeds + np.uint64(model.column + 1))
+            values = model.donors.draw(guess, mixed, not isinstance(column, NumberColumn))
+        if not confidence:
+            return Fills(rows, values)
+        if isinstance(model.confidence, Calibration):
+            # Only the best guess has a calibrated probability.
+            probability = np.where(values == guess.value, model.confidence.probability(guess), np.nan)
+            return Fills(rows, values, probability)
+        assert isinstance(column, NumberColumn)
+        margin = model.confidence.of(table, rows)
+        low = np.minimum(column.settle_upwards(guess.value - margin), values)
+        high = np.maximum(column.settle_upwards(guess.value + margin, -1), values)
+        return Fills(rows, values, None, low, high)
+
+    def drivers(self, row: list[Floats], name: str) -> dict[str, float]:
+        """How far hiding each known cell of the one `row` moves the guess for its gap in `name`."""
+        model = self.by_name[name]
+        copies = np.repeat(np.array(row), len(row) + 1, axis=1)
+        np.fill_diagonal(copies, np.nan)  # the last copy stays whole
+        table = with_hints(self.encoding.table(list(copies)), self.gaussians)
+        value, certainty = model.guesser.guess(table, np.arange(len(row) + 1))
+        moves = np.abs(value - value[-1])
+        if self.encoding.is_category[model.column]:
+            moves = certainty[-1] - np.where(moves == 0, certainty, np.minimum(certainty, 1 - certainty) / 2)
+        ranked = [i for i in np.argsort(-moves[:-1], kind="stable") if moves[i] > 0]
+        return {self.encoding.names[i]: float(moves[i]) for i in ranked}
+
+
+def content_seeds(values: list[Floats]) -> Hashes:
+    """A seed for each row from what it holds, for rows that have no key."""
+    seeds = np.zeros(len(values[0]), np.uint64)
+    for column in values:
+        # NaN and 0 each have several bit patterns.
+        canonical = np.where(np.isnan(column), np.nan, column + 0.0)
+        seeds = pd.util.hash_array(seeds ^ canonical.view(np.uint64))
+    return seeds
+
+
+def _joined(parts: list[Fills]) -> Fills:
+    if len(parts) == 1:
+        return parts[0]
+    fields = zip(*parts, strict=True)
+    return Fills(*(None if field[0] is None else np.concatenate(field) for field in fields))  # type: ignore[arg-type]

@@ -1,0 +1,32 @@
+"""Which rows teach and which rows judge."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from timv_core.arrays import Indices
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Of `rows` shuffled rows, the first `held` are each held out once, in `count` equal parts."""
+
+    rows: int
+    held: int
+    count: int
+
+    @classmethod
+    def for_size(cls, rows: int) -> Self:
+        """A small table cannot spare rows, so every row takes a turn."""
+        if rows <= 2500:
+            return cls(rows, rows, min(rows, 5))
+        if rows <= 8000:
+            return cls(rows, rows * 3 // 8, 3)
+        return cls(rows, int(np.clip(rows // 10, 1500, 5000)), 1)
+
+    def pairs(self) -> Iterator[tuple[Indices, Indices]]:
+        """The training rows and the held-out rows of each fold."""
+        for held in np.array_split(np.arange(self.held), self.count):
+            yield np.r_[: held[0], held[-1] + 1 : self.rows], held

@@ -1,0 +1,155 @@
+"""The fill model as a scikit-learn transformer."""
+
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from timv_core import archive, packing
+from timv_core.filling import FillModel, Fills, content_seeds
+from timv_core.frames import as_frame
+from timv_core.threads import in_threads
+from timv_core.vocabulary import Method
+
+
+class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=("transform",)):
+    """Fills every gap in number, category and boolean columns, and passes the others through.
+
+    Parameters
+    ----------
+    method : "auto" chooses or blends, for each column, what does best on held-out cells.
+        "boosted", "tmi" and "knn" use that method for every column.
+    draws : fill with repeatable draws, which keep a column's spread, in place of best guesses.
+    snap : round a float column's fills as its observed values are rounded.
+    add_indicator : append a `missingindicator_<name>` column for each that had gaps in `fit`.
+    random_state : selects another set of draws.
+
+    Attributes
+    ----------
+    report_ : for each column, the method, its held-out error beside that of mean/mode, and the
+        main predictors.
+    """
+
+    def __init__(
+        self,
+        method: Method = "auto",
+        *,
+        draws: bool = False,
+        snap: bool = False,
+        add_indicator: bool = False,
+        random_state: int = 0,
+    ) -> None:
+        self.method = method
+        self.draws = draws
+        self.snap = snap
+        self.add_indicator = add_indicator
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        frame = as_frame(self, X, reset=True)
+        self.model_ = FillModel.fit(frame, self.method, snap=self.snap)
+        self.gappy_columns_ = [str(name) for name, series in frame.items() if series.hasnans]
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """A frame for a frame, with its index and dtypes, and an array for anything else."""
+        check_is_fitted(self)
+        frame = as_frame(self, X, reset=False)
+        fills = self._fills(frame, confidence=False)
+        threads = None if len(frame) > 20_000 else 1
+        filled = in_threads(lambda pair: self._filled(*pair, fills), list(frame.items()), threads)
+        columns = dict(enumerate(filled))
+        for name in self._indicated:
+            columns[len(columns)] = frame[name].isna()
+        result = pd.DataFrame(columns, copy=False)
+        if not isinstance(X, pd.DataFrame):
+            numeric = all(dtype.kind in "biuf" for dtype in result.dtypes)
+            return result.to_numpy(np.result_type(*result.dtypes) if numeric else None, copy=True)
+        indicators = [f"missingindicator_{name}" for name in self._indicated]
+        result.columns = pd.Index([*X.columns, *indicators]) if indicators else X.columns
+        return result
+
+    def fills(self, X: Any) -> pd.DataFrame:
+        """A row for each fill: a calibrated `confidence` for a category, and for a number the
+        `low` and `high` of a 90% interval. `row` counts from 0."""
+        check_is_fitted(self)
+        parts = []
+        for name, fills in self._fills(as_frame(self, X, reset=False), confidence=True).items():
+            model = self.model_.by_name[name]
+            values = self.model_.encoding.columns[model.column].decode(fills.values, object)
+            cells = fills.rows, name, values, model.proof.method, *fills[2:]
+            parts.append(pd.DataFrame(dict(zip(_FILL_FIELDS, cells, strict=True))))
+        found = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=_FILL_FIELDS)
+        return found.astype(dict.fromkeys(_FILL_FIELDS[-3:], float))
+
+    @property
+    def report_(self) -> pd.DataFrame:
+        proofs = {name: asdict(proof) for name, proof in self.model_.proofs.items()}
+        unlearned = {"method": "none", "learnable": False}
+        rows = [proofs.get(name, unlearned) for name in self._column_names]
+        return pd.DataFrame(rows, index=pd.Index(self._column_names, name="column"))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        names = super().get_feature_names_out(input_features)
+        gappy = names[np.isin(self._column_names, self._indicated)]
+        return np.array([*names, *(f"missingindicator_{name}" for name in gappy)], dtype=object)
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write a new folder in the model store's format: JSON and arrays, with no pickle."""
+        check_is_fitted(self)
+        about = {
+            "parameters": self.get_params(),
+            "columns": self._column_names,
+            "named": hasattr(self, "feature_names_in_"),
+            "gappy": self.gappy_columns_,
+        }
+        files = archive.seal({"imputer": about}, packing.pack({"fill": self.model_}))
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        if (Path(folder) / archive.MANIFEST).exists():
+            raise FileExistsError(f"{folder} already holds a model, and models are never overwritten")
+        for name, content in files.items():
+            (Path(folder) / name).write_bytes(content)
+
+    @classmethod
+    def load(cls, folder: str | PathLike[str]) -> Self:
+        """Read what `save` wrote, or the fill model of a version in the flows' store."""
+        manifest, files = archive.unseal(str(folder), lambda name: (Path(folder) / name).read_bytes())
+        model = packing.unpack(files)["fill"]
+        stored = {"parameters": {}, "columns": model.encoding.names, "named": True, "gappy": []}
+        about = manifest.get("imputer", stored)
+        imputer = cls(**about["parameters"])
+        imputer.model_, imputer.gappy_columns_ = model, about["gappy"]
+        imputer._column_names, imputer.n_features_in_ = about["columns"], len(about["columns"])
+        if about["named"]:
+            imputer.feature_names_in_ = np.array(about["columns"], dtype=object)
+        return imputer
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    @property
+    def _indicated(self) -> list[str]:
+        return self.gappy_columns_ if self.add_indicator else []
+
+    def _fills(self, frame: pd.DataFrame, confidence: bool) -> dict[str, Fills]:
+        values, seeds = self.model_.encoding.values(frame), None
+        if self.draws and values:
+            seeds = pd.util.hash_array(content_seeds(values) + np.uint64(self.random_state or 0))
+        return self.model_.fill(values, confidence=confidence, seeds=seeds)
+
+    def _filled(self, name: Any, series: pd.Series, fills: dict[str, Fills]) -> pd.Series:
+        if name not in fills:
+            return series
+        column = self.model_.encoding.columns[self.model_.by_name[name].column]
+        return column.put(series, fills[name].rows, fills[name].values)
+
+
+_FILL_FIELDS = ["row", "column", "fill", "method", "confidence", "low", "high"]

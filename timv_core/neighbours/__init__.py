@@ -1,0 +1,1 @@
+"""Nearest neighbours among rows with gaps."""

@@ -1,0 +1,50 @@
+"""One level of threads for the whole library. Kernels are serial and release the GIL."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_this_thread = threading.local()
+
+
+def thread_count() -> int:
+    if getattr(_this_thread, "serial", False):
+        return 1
+    from numba import config
+
+    return int(os.environ.get("TIMV_THREADS", config.NUMBA_NUM_THREADS))
+
+
+@contextmanager
+def serial() -> Iterator[None]:
+    """Keep the work of this block on this thread: the caller is already one of several."""
+    before = getattr(_this_thread, "serial", False)
+    _this_thread.serial = True
+    try:
+        yield
+    finally:
+        _this_thread.serial = before
+
+
+def in_threads(
+    work: Callable[[Item], Result], items: Sequence[Item], threads: int | None = None
+) -> Iterator[Result]:
+    """The results in the order of `items`. After an error, items not yet started are dropped."""
+    threads = min(threads or thread_count(), len(items))
+    if threads <= 1:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(serial()(work), items)
+
+
+def chunks(rows: int, largest: int, smallest: int) -> list[slice]:
+    """Equal slices of `rows`, enough to occupy the threads when the work is worth sharing."""
+    size = min(largest, max(smallest, -(-rows // (2 * thread_count()))))
+    return [slice(start, min(start + size, rows)) for start in range(0, max(rows, 1), size)]

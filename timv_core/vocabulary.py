@@ -1,0 +1,26 @@
+"""Names and small records that the rest of timv shares. Importing this loads no mathematics."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Method = Literal["auto", "boosted", "tmi", "knn"]
+MetricName = Literal["weighted", "ratio"]
+
+MAX_COLUMNS = 1000
+
+
+@dataclass(frozen=True)
+class Proof:
+    """How a column's model did on cells that it had not seen."""
+
+    method: str
+    learnable: bool
+    measure: str  # "RMSE" or "error rate"
+    error: float
+    baseline_error: float  # of the mean, or the commonest category
+    held_out_cells: int
+    predictors: list[str]  # the main ones, strongest first
+
+    @property
+    def ratio(self) -> float:
+        return self.error / self.baseline_error if self.baseline_error else 1.0
