@@ -86,8 +86,8 @@ class LightGBM(PerColumn):
         settings = {"learning_rate": 0.1, "verbose": -1, "objective": "regression"}
         if classes == 2:
             settings["objective"] = "binary"
-        elif classes:
-            settings |= {"objective": "multiclass", "num_class": classes}
+        elif classes:  # with no penalty, rare classes make the model diverge
+            settings |= {"objective": "multiclass", "num_class": classes, "lambda_l2": 1}
         categories = [other - (other > place) for other in self.levels if other != place]
         rows = lightgbm.Dataset(*training, categorical_feature=categories)
         stop = lightgbm.early_stopping(10, verbose=False)
@@ -110,21 +110,28 @@ class CatBoost(PerColumn):
         return lambda inputs: model.predict(inputs).ravel()
 
 
-class KNNImputer(Coded):
-    """scikit-learn's, on standardised numbers and one-hot categories."""
-
+class Standardised(Coded):
     def fit_matrix(self, matrix):
-        from sklearn import impute
-
         self.mean, self.scale = np.nanmean(matrix, 0), np.nanstd(matrix, 0) + 1e-12
-        self.model = impute.KNNImputer(keep_empty_features=True).fit(np.hstack([*self.blocks(matrix)]))
 
     def blocks(self, matrix):
+        """A number standardised, or a category one-hot."""
         for place, column in enumerate(matrix.T[:, :, None]):
             if place in self.levels:
                 yield (column == np.arange(len(self.levels[place]))) + 0 * column
             else:
                 yield (column - self.mean[place]) / self.scale[place]
+
+
+class KNNImputer(Standardised):
+    """scikit-learn's, on standardised numbers and one-hot categories."""
+
+    def fit_matrix(self, matrix):
+        from sklearn import impute
+
+        super().fit_matrix(matrix)
+        self.model = impute.KNNImputer(keep_empty_features=True)
+        self.model.fit(np.hstack([*self.blocks(matrix)]))
 
     def fill_matrix(self, matrix):
         blocks = list(self.blocks(matrix))

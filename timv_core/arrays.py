@@ -22,3 +22,12 @@ def require(condition: object, what: str) -> None:
 
 def within(indices: Array, size: int) -> bool:
     return indices.size == 0 or bool(indices.min() >= 0 and indices.max() < size)
+
+
+def aligned(array: Array) -> Array:
+    """A copy that starts on a cache line, so that no vector load has to span two."""
+    space = np.empty(array.nbytes + 64, np.uint8)
+    start = -space.ctypes.data % 64
+    copy = space[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy

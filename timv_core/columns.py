@@ -223,7 +223,9 @@ def _bin_edges(distinct: Floats, counts: Any) -> Floats:
 
 
 def _decimals(distinct: Floats) -> int | None:
+    # Values that came from single precision are round only in single precision.
+    single = np.abs(distinct).max() < 1e38 and np.array_equal(distinct.astype(np.float32), distinct)
     for places in range(11):
-        if np.array_equal(np.round(distinct, places), distinct):
+        if np.array_equal(np.round(distinct, places).astype("f4" if single else "f8"), distinct):
             return places
     return None

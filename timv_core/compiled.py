@@ -1,7 +1,9 @@
 """Compiler settings for every kernel."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
+from zlib import crc32
 
 from numba import njit
 
@@ -10,9 +12,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # No fastmath: gaps are NaN, and a result must not depend on how a loop was vectorised.
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 
+# numba's cache watches only a kernel's own file, yet kernels inline code from others. Naming the
+# cache after all of them keeps an upgrade from running stale machine code.
+_SOURCES = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+_EDITION = crc32(b"".join(s for s in _SOURCES if b"timv_core.compiled" in s or b"llvmlite" in s))
+
 
 def kernel(function: Function) -> Function:
     """Compile on first use, and cache beside the source or else in the user's cache folder."""
+    function.__qualname__ += f"_{_EDITION:08x}"
     try:
         return cast(Function, njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # neither place is writable
@@ -22,3 +30,8 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a helper into the kernels that call it."""
     return cast(Function, njit(forceinline=True, **_OPTIONS)(function))
+
+
+def lean(function: Function) -> Function:
+    """As `inlined`, for a hot helper that allocates nothing: it skips reference counting."""
+    return cast(Function, njit(forceinline=True, _nrt=False, **_OPTIONS)(function))

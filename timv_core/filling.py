@@ -10,7 +10,7 @@ import pandas as pd
 
 from timv_core.arrays import Floats, Hashes, Indices, require, within
 from timv_core.boosting.model import Boosted
-from timv_core.columns import NumberColumn
+from timv_core.columns import Column, NumberColumn
 from timv_core.confidence import Calibration
 from timv_core.encoding import Encoding, Table
 from timv_core.guess import Lesson
@@ -91,6 +91,9 @@ class FillModel:
     @cached_property
     def by_name(self) -> dict[str, ColumnModel]:
         return {self.encoding.names[model.column]: model for model in self.models}
+
+    def column(self, name: str) -> Column:
+        return self.encoding.columns[self.by_name[name].column]
 
     @property
     def proofs(self) -> dict[str, Proof]:

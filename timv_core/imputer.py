@@ -81,9 +81,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, auto_wrap_o
         check_is_fitted(self)
         parts = []
         for name, fills in self._fills(as_frame(self, X, reset=False), confidence=True).items():
-            model = self.model_.by_name[name]
-            values = self.model_.encoding.columns[model.column].decode(fills.values, object)
-            cells = fills.rows, name, values, model.proof.method, *fills[2:]
+            values = self.model_.column(name).decode(fills.values, object)
+            cells = fills.rows, name, values, self.model_.by_name[name].proof.method, *fills[2:]
             parts.append(pd.DataFrame(dict(zip(_FILL_FIELDS, cells, strict=True))))
         found = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=_FILL_FIELDS)
         return found.astype(dict.fromkeys(_FILL_FIELDS[-3:], float))
@@ -148,8 +147,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, auto_wrap_o
     def _filled(self, name: Any, series: pd.Series, fills: dict[str, Fills]) -> pd.Series:
         if name not in fills:
             return series
-        column = self.model_.encoding.columns[self.model_.by_name[name].column]
-        return column.put(series, fills[name].rows, fills[name].values)
+        return self.model_.column(name).put(series, fills[name].rows, fills[name].values)
 
 
 _FILL_FIELDS = ["row", "column", "fill", "method", "confidence", "low", "high"]

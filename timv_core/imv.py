@@ -53,8 +53,7 @@ class IMV:
             raise ValueError(f"the new rows lack these columns: {absent}")
         values, filled = model.encoding.values(new_dt.rename(columns=str)), new_dt.copy()
         for name, fills in model.fill(values).items():
-            index, tree = model.by_name[name].column, model.by_name[name].guesser
-            column, codes = model.encoding.columns[index], fills.values
+            column, tree, codes = model.column(name), model.by_name[name].guesser, fills.values
             if isinstance(column, CategoryColumn) and column.is_text and isinstance(tree, TmiTree):
                 depths = tree.descend(model.encoding.table(values), fills.rows)[1]
                 codes = np.where(depths == 0, len(column.categories), codes)

@@ -94,8 +94,10 @@ def bits(_: Any, flags: Any) -> Any:
     return types.uint64(flags), emit
 
 
-def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
-    signature = ir.FunctionType(result, [value.type for value in values])
+def _call(builder: Any, operation: str, lanes: Lanes, *values: Any) -> Any:
+    kind = "f" if isinstance(lanes.dtype, types.Float) else "i"
+    name = f"llvm.{operation}.v{lanes.count}{kind}{lanes.dtype.bitwidth}"
+    signature = ir.FunctionType(values[0].type, [value.type for value in values])
     function = cgutils.get_or_insert_function(builder.module, signature, name)
     return builder.call(function, values)
 
@@ -132,11 +134,35 @@ def _reduction(combine: Callable[..., Any]) -> Any:
 
 @intrinsic
 def magnitude(_: Any, lanes: Any) -> Any:
+    """Integer lanes are read as signed."""
+
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        name = f"llvm.fabs.v{lanes.count}f{lanes.dtype.bitwidth}"
-        return _call(builder, name, values[0].type, values[0])
+        if isinstance(lanes.dtype, types.Float):
+            return _call(builder, "fabs", lanes, values[0])
+        return _call(builder, "abs", lanes, values[0], cgutils.false_bit)
 
     return lanes(lanes), emit
+
+
+@intrinsic
+def capped_sum(_: Any, lanes: Any, other: Any) -> Any:
+    """An unsigned sum that stops at the largest value."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        added = _spread(context, builder, values[1], other, lanes)
+        return _call(builder, "uadd.sat", lanes, values[0], added)
+
+    return lanes(lanes, other), emit
+
+
+@intrinsic
+def widened(_: Any, lanes: Any) -> Any:
+    """Bytes as 16-bit lanes."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.zext(values[0], ir.VectorType(ir.IntType(16), lanes.count))
+
+    return Lanes(types.uint16, lanes.count)(lanes), emit
 
 
 @intrinsic

@@ -13,6 +13,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from timv_core.applicability import Segment
 from timv_core.archive import UnreadableModel
 from timv_core.arrays import Array
 from timv_core.boosting.model import Boosted
@@ -20,6 +21,7 @@ from timv_core.boosting.start import Start
 from timv_core.boosting.trees import Trees
 from timv_core.columns import CategoryColumn, NumberColumn
 from timv_core.confidence import Calibration, Donors, Margin
+from timv_core.drift import Histogram
 from timv_core.encoding import Encoding
 from timv_core.filling import FillModel
 from timv_core.guess import Constant
@@ -39,7 +41,7 @@ _CLASSES = {
     for kind in (
         *(Axis, Boosted, Calibration, CategoryColumn, ColumnModel, Constant, Donors, Encoding),
         *(FillModel, Gaussian, Level, Margin, Metric, NeighbourModel, Neighbours, NumberColumn),
-        *(Proof, Reference, Start, TmiTree, Trees),
+        *(Histogram, Proof, Reference, Segment, Start, TmiTree, Trees),
     )
 }
 

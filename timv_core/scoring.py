@@ -7,7 +7,7 @@ from typing import NamedTuple, Self, get_args
 import numpy as np
 import pandas as pd
 
-from timv_core.arrays import Array, Floats, Indices, require, within
+from timv_core.arrays import Array, Flags, Floats, Indices, require, within
 from timv_core.boosting.model import MAX_CLASSES, Boosted, BoostedFit, fit_boosted
 from timv_core.columns import CategoryColumn, Column
 from timv_core.encoding import Encoding, Table
@@ -32,6 +32,14 @@ class Scores(NamedTuple):
     prediction: Floats  # encoded
     confidence: Floats  # a class's share of the vote; for a number, 1 - spread / the target's
     distance: Floats  # the mean over the neighbours
+
+
+class _Ballots(NamedTuple):
+    found: Found
+    labels: Floats
+    votes: Floats  # each neighbour's share
+    trees: Array | None  # their predictions
+    rest: Floats  # their share
 
 
 @dataclass(frozen=True)
@@ -110,20 +118,27 @@ class NeighbourModel:
             return totals / totals.sum()  # type: ignore[no-any-return]
         return np.array(np.average(self.labels, weights=self.weights))
 
+    @property
+    def trivial_guess(self) -> float:
+        return float(self.prior.argmax() if self.classes else self.prior)
+
     def neighbours(self, frame: pd.DataFrame, count: int, own_rows: Indices | None = None) -> Found:
         return Found(*self._each_chunk(frame, own_rows, count, lambda found, *_: found))
 
     def estimates(self, frame: pd.DataFrame) -> Floats:
         """Each class's probability, or the number. A row with no neighbour gets the prior."""
 
-        def estimate(found: Found, table: Table) -> tuple[Floats]:
-            return (self._estimates(found, self._ask_trees(table)),)
+        def estimate(found: Found, table: Table, _: Indices) -> tuple[Floats]:
+            return (self._estimates(self._ballots(found, self._ask_trees(table))),)
 
         return self._each_chunk(frame, None, self.count, estimate)[0]
 
     def score(self, frame: pd.DataFrame, own_rows: Indices | None = None) -> Scores:
-        def score(found: Found, table: Table) -> Scores:
-            return self._scores(found, self._ask_trees(table))
+        """`own_rows` gives each row's place in the reference set, or NOBODY."""
+
+        def score(found: Found, table: Table, own: Indices) -> Scores:
+            # The trees have seen a reference row's label, so they get no say on that row.
+            return self._scores(self._ballots(found, self._ask_trees(table), own == NOBODY))
 
         return Scores(*self._each_chunk(frame, own_rows, self.count, score))
 
@@ -132,13 +147,13 @@ class NeighbourModel:
         frame: pd.DataFrame,
         own_rows: Indices | None,
         count: int,
-        summarise: Callable[[Found, Table], tuple[Array, ...]],
+        summarise: Callable[[Found, Table, Indices], tuple[Array, ...]],
     ) -> list[Array]:
         def search(part: slice) -> tuple[Array, ...]:
             table = self.encoding.table(self.encoding.values(frame.iloc[part], threads=1))
             points = self.reference.metric.place(table, np.arange(table.rows))
-            own = None if own_rows is None else own_rows[part]
-            return summarise(self.reference.nearest(points, count, own), table)
+            own = np.full(table.rows, NOBODY) if own_rows is None else own_rows[part]
+            return summarise(self.reference.nearest(points, count, own), table, own)
 
         largest = max(_CHUNK_CELLS // max(len(self.encoding.columns), count), 2048)
         parts = in_threads(search, chunks(len(frame), largest, 512))
@@ -147,15 +162,14 @@ class NeighbourModel:
     def _ask_trees(self, table: Table) -> Array | None:
         return self.trees.predict(table, np.arange(table.rows)) if self.trees else None
 
-    def _ballots(self, found: Found, trees: Array | None) -> tuple[Floats, Floats, Floats]:
-        """Each neighbour's label and share of the vote, and the share left for the trees."""
+    def _ballots(self, found: Found, trees: Array | None, new: Flags | bool = True) -> _Ballots:
         votes = found.closeness(0 if self.reference.metric.is_ratio else 1) * self.weights[found.rows]
-        rest = np.full(len(votes), 0 if trees is None else _TREES_SHARE)
+        rest = np.full(len(votes), 0.0 if trees is None else _TREES_SHARE) * new
         votes *= ((1 - rest) / np.maximum(votes.sum(axis=1), 1e-300))[:, None]
-        return self.labels[found.rows], votes, rest
+        return _Ballots(found, self.labels[found.rows], votes, trees, rest)
 
-    def _estimates(self, found: Found, trees: Array | None) -> Floats:
-        labels, votes, _ = self._ballots(found, trees)
+    def _estimates(self, ballots: _Ballots) -> Floats:
+        found, labels, votes, trees, rest = ballots
         if self.classes:
             cells = labels.astype(np.int64) + self.classes * np.arange(len(labels))[:, None]
             tallies = np.bincount(cells.ravel(), votes.ravel(), len(labels) * self.classes)
@@ -163,24 +177,24 @@ class NeighbourModel:
         else:
             estimates = np.sum(labels * votes, axis=1)
         if trees is not None:
-            estimates += _TREES_SHARE * trees
+            estimates += (rest * trees.T).T
         alone = found.rows[:, 0] == NOBODY
         if alone.any():
             estimates[alone] = self.prior
         return estimates / estimates.sum(axis=1, keepdims=True) if self.classes else estimates
 
-    def _scores(self, found: Found, trees: Array | None) -> Scores:
+    def _scores(self, ballots: _Ballots) -> Scores:
+        found, labels, votes, trees, rest = ballots
         present = found.rows != NOBODY
         counts = present.sum(axis=1)
         gate = np.where(counts, 1.0, np.nan)
         distance = gate * np.sum(found.distances, axis=1, where=present) / np.maximum(counts, 1)
         if self.target is None:
             return Scores(gate * np.nan, gate * np.nan, distance)
-        labels, votes, rest = self._ballots(found, trees)
         if self.classes:
             prediction, confidence = elect(labels, votes, trees, rest)
         else:
-            prediction = self._estimates(found, trees)
+            prediction = self._estimates(ballots)
             variance = np.sum(votes * (labels - prediction[:, None]) ** 2, axis=1) / (1 - rest)
             confidence = np.maximum(1 - np.sqrt(variance) / (self.labels.std() or 1), 0)
         return Scores(gate * prediction, gate * np.minimum(confidence, 1), distance)
@@ -193,7 +207,7 @@ class NeighbourModel:
 
         def squared_error(predictions: Array | None) -> float:
             expected = truth[:, None] == np.arange(self.classes) if self.classes else truth
-            return float(np.sum((self._estimates(found, predictions) - expected) ** 2))
+            return float(np.sum((self._estimates(self._ballots(found, predictions)) - expected) ** 2))
 
         predictions = None
         # Trees learn from the sample as it is, so they would undo its weights.
@@ -201,8 +215,8 @@ class NeighbourModel:
             predictions = trees.held_out[: len(held)]
             if squared_error(predictions) >= squared_error(None):
                 predictions = None
-        plain = float(self.prior.argmax() if self.classes else self.prior)
-        guesses = np.nan_to_num(self._scores(found, predictions).prediction, nan=plain)
+        plain = self.trivial_guess
+        guesses = np.nan_to_num(self._scores(self._ballots(found, predictions)).prediction, nan=plain)
         error, baseline = (
             float(np.average(lesson.losses(values), weights=weights)) ** (1 if self.classes else 0.5)
             for values in (guesses, np.full(len(held), plain))

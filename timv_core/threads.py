@@ -46,5 +46,7 @@ def in_threads(
 
 def chunks(rows: int, largest: int, smallest: int) -> list[slice]:
     """Equal slices of `rows`, enough to occupy the threads when the work is worth sharing."""
-    size = min(largest, max(smallest, -(-rows // (2 * thread_count()))))
-    return [slice(start, min(start + size, rows)) for start in range(0, max(rows, 1), size)]
+    threads = thread_count()
+    count = max(-(-rows // (largest * threads)), 2) * threads
+    count = max(min(count, rows // smallest), 1)
+    return [slice(rows * part // count, rows * (part + 1) // count) for part in range(count)]

@@ -24,3 +24,17 @@ class Proof:
     @property
     def ratio(self) -> float:
         return self.error / self.baseline_error if self.baseline_error else 1.0
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Two ways of guessing, tried on the same hidden cells. Errors are shares of mean/mode's."""
+
+    challenger: float
+    holder: float
+    noise: float  # the standard error of their difference
+    rows: int
+
+    @property
+    def challenger_is_worse(self) -> bool:
+        return self.challenger - self.holder > 2 * self.noise + 0.005

@@ -4,34 +4,36 @@ from typing import NamedTuple
 
 import numpy as np
 
-from timv_core.arrays import Floats, Indices, Singles
+from timv_core.arrays import Array, Floats, Indices, Singles, aligned
 from timv_core.compiled import inlined, kernel
 from timv_core.neighbours.metric import SLOPE, STEP, UNKNOWN
 
-LANES = 16
-BLOCK = 4 * LANES
+BLOCK = 256
+STRIP = 64  # rows or blocks whose flags fit one integer
 LOW, HIGH, CEILING = range(3)
 _SAMPLE = 256
 
 
 class Blocks(NamedTuple):
-    points: Singles  # block, axis, row. The last block is padded with unknowns
-    rows: Indices  # block, row: its place in the reference set, ascending within a block
+    rows: Array  # each slot's place in the reference set
+    first_rows: Array  # the lowest of those in each block
     boxes: Singles  # axis, (LOW, HIGH, CEILING), block. CEILING is the cost of an unknown, if any
 
 
-def in_blocks(points: Singles, order: Indices, costs: Singles) -> Blocks:
+def in_blocks(points: Singles, order: Indices, costs: Singles) -> tuple[Blocks, Singles]:
+    """Also the points by block, axis and row. The last block is padded with an unknown row."""
     count, axes = -(-len(order) // BLOCK), points.shape[1]
-    rows = np.full(count * BLOCK, len(points))
+    rows = np.full(count * BLOCK, len(points), np.int32)
     rows[: len(order)] = order
-    rows = np.sort(rows.reshape(count, BLOCK), axis=1)
+    rows = rows.reshape(count, BLOCK)
     padded = np.vstack([points, np.full((1, axes), np.nan, np.float32)])
-    blocked = np.ascontiguousarray(padded[rows].transpose(0, 2, 1))
-    boxes = np.full((axes, 3, -(-count // BLOCK) * BLOCK), np.inf, np.float32)
+    blocked = aligned(padded[rows].transpose(0, 2, 1))
+    boxes = np.full((axes, 3, -(-count // STRIP) * STRIP), np.inf, np.float32)
     boxes[:, LOW, :count] = np.fmin.reduce(blocked, axis=2, initial=np.inf).T
     boxes[:, HIGH, :count] = np.fmax.reduce(blocked, axis=2, initial=-np.inf).T
-    boxes[:, CEILING, :count] = np.where(np.isnan(blocked).any(axis=2), costs[:, UNKNOWN], np.inf).T
-    return Blocks(blocked, rows, boxes)
+    has_gaps = np.isnan(blocked).any(axis=2)
+    boxes[:, CEILING, :count] = np.where(has_gaps, costs[:, UNKNOWN], np.inf).T
+    return Blocks(rows.ravel(), rows.min(axis=1), aligned(boxes)), blocked
 
 
 @kernel

@@ -8,9 +8,9 @@ import numpy as np
 
 from timv_core.arrays import Floats, Indices, Singles, require, within
 from timv_core.encoding import Table
-from timv_core.neighbours.blocks import Blocks, in_blocks, similar_order
+from timv_core.neighbours.blocks import similar_order
 from timv_core.neighbours.metric import Metric
-from timv_core.neighbours.search import NOBODY, search
+from timv_core.neighbours.search import NOBODY, Index, index_of, search
 
 
 class Found(NamedTuple):
@@ -21,6 +21,8 @@ class Found(NamedTuple):
 
     def closeness(self, power: float) -> Floats:
         """Weights of votes: distance to the power of -`power`, and 0 for NOBODY."""
+        if not power:
+            return (self.rows != NOBODY).astype(np.float64)
         nearest = np.where(self.rows[:, :1] == NOBODY, 0, self.distances[:, :1])
         return (self.rows != NOBODY) * ((nearest + 0.02) / (self.distances + 0.02)) ** power
 
@@ -41,16 +43,15 @@ class Reference:
         return cls(metric, points, similar_order(points, metric.costs))
 
     @cached_property
-    def _blocks(self) -> Blocks:
-        return in_blocks(self.points, self.order, self.metric.costs)
+    def _index(self) -> Index:
+        return index_of(self.metric, self.points, self.order)
 
     def nearest(self, queries: Singles, count: int, own_rows: Indices | None = None) -> Found:
         shape = len(queries), min(count, len(self.order))
         distances, rows = np.empty(shape, np.float32), np.empty(shape, np.int64)
         own_rows = np.full(len(queries), NOBODY) if own_rows is None else own_rows
-        metric = self.metric
-        search(self._blocks, metric.costs, metric.is_ratio, queries, own_rows, distances, rows)
-        return Found(distances.astype(np.float64) / metric.unit, rows)
+        search(self._index, queries, own_rows, distances, rows)
+        return Found(distances.astype(np.float64) / self.metric.unit, rows)
 
     def among_themselves(self, rows: Indices, count: int) -> Found:
         """The neighbours of reference rows, of which none is its own."""

@@ -3,188 +3,250 @@
 Ties go to the earlier reference row, so the answer does not depend on the order of the visits.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from timv_core.arrays import Indices, Singles
-from timv_core.compiled import inlined, kernel
-from timv_core.lanes import bits, load, lowest_bit, magnitude, repeat, smallest, store, where
-from timv_core.neighbours.blocks import BLOCK, CEILING, HIGH, LOW, Blocks
-from timv_core.neighbours.metric import SLOPE, STEP, UNKNOWN
+from timv_core.arrays import Array, Codes, Hashes, Indices, Singles, aligned
+from timv_core.compiled import kernel, lean
+from timv_core.lanes import bits, load, lowest_bit, magnitude, repeat, smallest, store, total, where
+from timv_core.neighbours.blocks import BLOCK, CEILING, HIGH, LOW, STRIP, Blocks, in_blocks
+from timv_core.neighbours.metric import SLOPE, STEP, UNKNOWN, Metric
 from timv_core.neighbours.ratio import ratio_penalty
+from timv_core.neighbours.screen import Screen, aim, coarse_sums, screen_of
 
 NOBODY = -1
+_LANES = 16
+_BATCH = 16  # rows that pass the screen are measured this many at a time
+_VACANT = np.uint64(0x7F800000_FFFFFFFF)  # infinitely far, and after every row
 # Blocks are visited in waves, by how much of the way their bound lies towards the k-th distance.
-_WAVES = (0.0, 0.25, 0.5, 0.75, 1.0)
+_WAVES = (0.0, 0.25, 0.5, 1.0)
+
+
+class Index(NamedTuple):
+    """The reference points as the search wants them. Each metric leaves the other's part empty."""
+
+    blocks: Blocks
+    costs: Singles
+    is_ratio: bool
+    blocked: Singles  # ratio: block, axis, row
+    screen: Screen  # weighted
+    points: Singles  # weighted: each slot of each block, padded to whole lanes
+    lane_costs: Singles  # weighted: (SLOPE, STEP, UNKNOWN), axis
+
+
+def index_of(metric: Metric, points: Singles, order: Indices) -> Index:
+    costs, axes = metric.costs, len(metric.axes)
+    blocks, blocked = in_blocks(points, order, costs)
+    padding = ((0, 0), (0, -axes % _LANES))
+    by_slot = aligned(np.pad(blocked.transpose(0, 2, 1).reshape(-1, axes), padding))
+    lane_costs = np.ascontiguousarray(np.pad(costs.T, padding))
+    if metric.is_ratio:
+        unused = screen_of(np.zeros((1, axes, 1), np.float32), costs)
+        return Index(blocks, costs, True, blocked, unused, by_slot[:0].copy(), lane_costs)
+    screen = screen_of(blocked, costs)
+    return Index(blocks, costs, False, blocked[:0].copy(), screen, by_slot, lane_costs)
+
+
+class _Query(NamedTuple):
+    """Room for one query at a time."""
+
+    point: Singles  # padded to whole lanes with unknowns that cost nothing
+    known: Indices  # its known axes come first
+    probe: Codes  # its bytes on those axes
+    bounds: Singles  # for each block; NaN once visited
+    sums: Array  # the screen's, for one block
+    distances: Singles  # by the ratio, for one strip
+    slots: Indices  # rows that await their exact distance
+    keys: Hashes  # theirs, as in the ranking
+    ranking: Hashes  # after a leading 0, the best so far: a distance's bits, then the row
 
 
 @kernel
 def search(
-    blocks: Blocks,
-    costs: Singles,
-    is_ratio: bool,
-    queries: Singles,
-    own_rows: Indices,
-    distances: Singles,
-    neighbours: Indices,
+    index: Index, queries: Singles, own_rows: Indices, distances: Singles, neighbours: Indices
 ) -> None:
     """Fill in each query's nearest rows, never its own row, and NOBODY where too few qualify."""
-    known = np.empty(queries.shape[1], np.uint64)
-    bounds = np.empty(blocks.boxes.shape[2], np.float32)
-    scanned = np.empty(BLOCK, np.float32)
-    last = distances.shape[1] - 1
-    distances[:], neighbours[:] = np.inf, NOBODY
-    for query in range(len(queries)):
-        count, base = 0, np.float32(0)
-        for axis in range(queries.shape[1]):
-            if queries[query, axis] == queries[query, axis]:
-                known[count] = axis
-                count += 1
-            else:
-                base += costs[axis, UNKNOWN]
-        if count == 0:
-            continue
-        floor = _bound_blocks(blocks, costs, queries, query, known, count, base, bounds)
-        for wave in _WAVES:
-            for start in range(0, len(bounds), BLOCK):
-                limit = distances[query, last]
-                if wave < 1:
-                    limit = floor + np.float32(wave) * (limit - floor) if wave else floor
-                waiting = bits(load(bounds, start, BLOCK) <= limit)
-                while waiting:
-                    block = start + lowest_bit(waiting)
-                    waiting &= waiting - np.uint64(1)
-                    worst, bound = distances[query, last], bounds[block]
-                    bounds[block] = np.nan
-                    late = bound == worst and blocks.rows[block, 0] > neighbours[query, last]
-                    if bound > worst or late:
-                        continue
-                    if is_ratio:
-                        lanes = _ratio_scan(blocks, block, costs, queries, query, known, count)
-                    else:
-                        lanes = _scan(blocks, block, costs, queries, query, known, count, base, worst)
-                    nearer = bits(lanes <= worst)
-                    if nearer:
-                        store(scanned, 0, lanes)
-                    while nearer:
-                        slot = lowest_bit(nearer)
-                        nearer &= nearer - np.uint64(1)
-                        row, distance = blocks.rows[block, slot], scanned[slot]
-                        if (
-                            _beats(distance, row, distances, neighbours, query, last)
-                            and row != own_rows[query]
-                            and _shares_an_axis(blocks, block, slot, known, count)
-                        ):
-                            _insert(distance, row, distances, neighbours, query)
+    axes, wanted = queries.shape[1], distances.shape[1]
+    query = _Query(
+        np.full(index.lane_costs.shape[1], np.nan, np.float32),
+        np.empty(axes, np.uint64),
+        np.empty(axes, np.uint8),
+        np.empty(index.blocks.boxes.shape[2], np.float32),
+        np.empty(BLOCK, np.uint16),
+        np.empty(STRIP, np.float32),
+        np.empty(BLOCK + _BATCH, np.int64),
+        np.empty(BLOCK + _BATCH, np.uint64),
+        np.zeros(1 + -(-wanted // _LANES) * _LANES, np.uint64),
+    )
+    for place in range(len(queries)):
+        for axis in range(axes):
+            query.point[axis] = queries[place, axis]
+        query.ranking[1:] = _VACANT
+        _rank(index, query, wanted, own_rows[place])
+        for rank in range(wanted):
+            key = query.ranking[rank + 1]
+            distances[place, rank] = _distance_in(key)
+            neighbours[place, rank] = NOBODY if key == _VACANT else np.int32(key)
 
 
-@inlined
-def _cost(gap: Any, costs: Singles, axis: int) -> Any:
+@lean
+def _rank(index: Index, query: _Query, wanted: int, own_row: int) -> None:
+    count, base = 0, np.float32(0)
+    for axis in range(len(query.known)):
+        unknown = query.point[axis] != query.point[axis]
+        query.known[count] = axis
+        count += not unknown
+        base += index.costs[axis, UNKNOWN] * np.float32(unknown)
+    if count == 0:
+        return
+    floor = _bound_blocks(index, query, count, base)
+    slack = 0.0 if index.is_ratio else aim(index.screen, query.point, query.known, count, query.probe)
+    bounds, ranking, queued = query.bounds, query.ranking, 0
+    for wave in _WAVES:
+        for start in range(0, len(bounds), STRIP):
+            limit = _distance_in(ranking[wanted])
+            if wave < 1:
+                limit = floor + np.float32(wave) * (limit - floor) if wave else floor
+            waiting = bits(load(bounds, start, STRIP) <= limit)
+            while waiting:
+                block = start + lowest_bit(waiting)
+                waiting &= waiting - np.uint64(1)
+                bound, bounds[block] = bounds[block], np.nan
+                if _key(bound, index.blocks.first_rows[block]) > ranking[wanted]:
+                    continue
+                if index.is_ratio:
+                    _scan_by_ratio(index, query, count, block, wanted, own_row)
+                    continue
+                store(query.sums, 0, coarse_sums(index.screen, block, query.known, count, query.probe))
+                done = -1
+                if ranking[wanted] == _VACANT:  # find a k-th distance before every row passes
+                    done = _sum_at_rank(query.sums, wanted)
+                    _measure(index, query, _enlist(query, queued, block, 0, done), wanted, own_row)
+                    queued = 0
+                passing = (_distance_in(ranking[wanted]) - base) / index.screen.unit + slack
+                queued = _enlist(query, queued, block, done + 1, np.int64(min(passing, 65535)))
+                if queued >= _BATCH:
+                    _measure(index, query, queued, wanted, own_row)
+                    queued = 0
+        _measure(index, query, queued, wanted, own_row)
+        queued = 0
+
+
+@lean
+def _sum_at_rank(sums: Array, rank: int) -> int:
+    """The highest sum that no more than `rank` of the block's rows fall below, up to 511."""
+    level = 0
+    for step in (256, 128, 64, 32, 16, 8, 4, 2, 1):
+        below = np.uint16(0)
+        for slot in range(BLOCK):
+            below = np.uint16(below + np.uint16(sums[slot] < np.uint16(level + step)))
+        level += step * (below <= rank)
+    return level
+
+
+@lean
+def _enlist(query: _Query, queued: int, block: int, low: int, high: int) -> int:
+    """Queue the block's rows whose sums are from `low` to `high`, and return the queue's length."""
+    for first in range(0, BLOCK if low <= high else 0, STRIP):
+        passed = bits(load(query.sums, first, STRIP) - np.uint16(low) <= np.uint16(high - low))
+        while passed:
+            query.slots[queued] = block * BLOCK + first + lowest_bit(passed)
+            queued += 1
+            passed &= passed - np.uint64(1)
+    return queued
+
+
+@lean
+def _cost(gap: Any, slope: Any, step: Any) -> Any:
     """NaN stays NaN. Categories are whole numbers apart, so `min(gap, 1)` says that they differ."""
-    if costs[axis, STEP] == 0:
-        return gap
-    return gap * costs[axis, SLOPE] + min(gap, 1) * costs[axis, STEP]
+    return gap * slope + min(gap, 1) * step
 
 
-@inlined
-def _bound_blocks(
-    blocks: Blocks,
-    costs: Singles,
-    queries: Singles,
-    query: int,
-    known: Indices,
-    count: int,
-    base: np.float32,
-    bounds: Singles,
-) -> np.float32:
+@lean
+def _bound_blocks(index: Index, query: _Query, count: int, base: np.float32) -> np.float32:
     """Write the least distance that each block could hold, and return the least of all."""
-    width = len(bounds)
-    least = repeat(np.float32(np.inf), BLOCK)
-    for start in range(0, width, BLOCK):
-        bound = repeat(base, BLOCK)
+    boxes, costs, width = index.blocks.boxes, index.costs, len(query.bounds)
+    least = repeat(np.float32(np.inf), STRIP)
+    for start in range(0, width, STRIP):
+        bound = repeat(base, STRIP)
         for place in range(count):
-            axis = known[place]
-            at, value = np.int64(axis) * 3 * width + start, queries[query, axis]
-            below = load(blocks.boxes, at + LOW * width, BLOCK) - value
-            above = value - load(blocks.boxes, at + HIGH * width, BLOCK)
-            cost = _cost(max(max(below, above), 0), costs, axis)
-            bound = bound + min(cost, load(blocks.boxes, at + CEILING * width, BLOCK))
-        store(bounds, start, bound)
+            axis = query.known[place]
+            at = np.int64(axis) * 3 * width + start
+            below = load(boxes, at + LOW * width, STRIP) - query.point[axis]
+            above = query.point[axis] - load(boxes, at + HIGH * width, STRIP)
+            cost = _cost(max(max(below, above), 0), costs[axis, SLOPE], costs[axis, STEP])
+            bound = bound + min(cost, load(boxes, at + CEILING * width, STRIP))
+        store(query.bounds, start, bound)
         least = min(bound, least)
-    bounds[len(blocks.rows) :] = np.nan
+    for padding in range(len(index.blocks.first_rows), width):
+        query.bounds[padding] = np.nan
     return smallest(least)  # type: ignore[no-any-return]
 
 
-@inlined
-def _scan(
-    blocks: Blocks,
-    block: int,
-    costs: Singles,
-    queries: Singles,
-    query: int,
-    known: Indices,
-    count: int,
-    base: np.float32,
-    worst: np.float32,
-) -> Any:
-    """The block's distances; or, once none can beat `worst`, the sums so far."""
-    lanes, first = repeat(base, BLOCK), block * len(costs)
+@lean
+def _measure(index: Index, query: _Query, count: int, wanted: int, own_row: int) -> None:
+    """Rank the waiting rows by their weighted distance. With no branches, their loads overlap."""
+    width, kept = len(query.point), 0
     for place in range(count):
-        axis = known[place]
-        values = load(blocks.points, (first + np.int64(axis)) * BLOCK, BLOCK)
-        cost = _cost(magnitude(values - queries[query, axis]), costs, axis)
-        lanes = lanes + where(values == values, cost, costs[axis, UNKNOWN])
-        if place & 7 == 7 and not bits(lanes <= worst):
-            break
-    return lanes
+        slot, sums, shared = query.slots[place], repeat(np.float32(0), _LANES), np.uint64(0)
+        for at in range(0, width, _LANES):
+            gap = magnitude(load(index.points, slot * width + at, _LANES) - load(query.point, at, _LANES))
+            slope = load(index.lane_costs, SLOPE * width + at, _LANES)
+            step = load(index.lane_costs, STEP * width + at, _LANES)
+            unknown = load(index.lane_costs, UNKNOWN * width + at, _LANES)
+            sums = sums + where(gap == gap, _cost(gap, slope, step), unknown)
+            shared |= bits(gap == gap)
+        wrong = (shared == 0) | (index.blocks.rows[slot] == own_row)
+        key = _key(total(sums), index.blocks.rows[slot])
+        query.keys[kept] = key
+        kept += (key < query.ranking[wanted]) & (not wrong)
+    for place in range(kept):
+        if query.keys[place] < query.ranking[wanted]:
+            _insert(query.ranking, query.keys[place])
 
 
-@inlined
-def _ratio_scan(
-    blocks: Blocks,
-    block: int,
-    costs: Singles,
-    queries: Singles,
-    query: int,
-    known: Indices,
-    count: int,
-) -> Any:
-    summed = same = different = repeat(np.float32(0), BLOCK)
-    for place in range(count):
-        axis = known[place]
-        values = load(blocks.points, (block * len(costs) + np.int64(axis)) * BLOCK, BLOCK)
-        gap = magnitude(values - queries[query, axis])
-        summed = where(gap > 0, summed + _cost(gap, costs, axis), summed)
-        different = where(gap > 0, different + 1, different)
-        same = where(gap == 0, same + 1, same)
-    penalty = ratio_penalty(same, different, len(costs) - same - different)
-    return where(same == len(costs), 0, summed + penalty)
-
-
-@inlined
-def _shares_an_axis(blocks: Blocks, block: int, slot: int, known: Indices, count: int) -> bool:
-    for place in range(count):  # noqa: SIM110 (numba has no generators in calls)
-        if not np.isnan(blocks.points[block, known[place], slot]):
-            return True
-    return False
-
-
-@inlined
-def _beats(
-    distance: np.float32, row: int, distances: Singles, neighbours: Indices, query: int, rank: int
-) -> bool:
-    held = distances[query, np.uint64(rank)]
-    return distance < held or (distance == held and row < neighbours[query, np.uint64(rank)])  # type: ignore[no-any-return]
-
-
-@inlined
-def _insert(
-    distance: np.float32, row: int, distances: Singles, neighbours: Indices, query: int
+@lean
+def _scan_by_ratio(
+    index: Index, query: _Query, count: int, block: int, wanted: int, own_row: int
 ) -> None:
-    rank = distances.shape[1] - 1
-    while rank and _beats(distance, row, distances, neighbours, query, rank - 1):
-        distances[query, rank] = distances[query, rank - 1]
-        neighbours[query, rank] = neighbours[query, rank - 1]
-        rank -= 1
-    distances[query, rank], neighbours[query, rank] = distance, row
+    axes = len(index.costs)
+    for first in range(0, BLOCK, STRIP):
+        summed = same = different = repeat(np.float32(0), STRIP)
+        for place in range(count):
+            axis = query.known[place]
+            values = load(index.blocked, (block * axes + np.int64(axis)) * BLOCK + first, STRIP)
+            gap = magnitude(values - query.point[axis])
+            summed = where(gap > 0, summed + (gap if index.costs[axis, SLOPE] else min(gap, 1)), summed)
+            different = where(gap > 0, different + 1, different)
+            same = where(gap == 0, same + 1, same)
+        penalty = ratio_penalty(same, different, axes - same - different)
+        lanes = where(same == axes, 0, summed + penalty)
+        nearer = bits(lanes <= _distance_in(query.ranking[wanted])) & bits(same + different > 0)
+        store(query.distances, 0, lanes)
+        while nearer:
+            slot = lowest_bit(nearer)
+            nearer &= nearer - np.uint64(1)
+            row = index.blocks.rows[block * BLOCK + first + slot]
+            if row != own_row:
+                _insert(query.ranking, _key(query.distances[slot], row))
+
+
+@lean
+def _key(distance: np.float32, row: int) -> np.uint64:
+    """Distances are never negative, so their bits sort as they do."""
+    return np.uint64(np.float32(distance).view(np.uint32)) << np.uint64(32) | np.uint64(row)
+
+
+@lean
+def _distance_in(key: np.uint64) -> np.float32:
+    return np.uint32(key >> np.uint64(32)).view(np.float32)
+
+
+@lean
+def _insert(ranking: Hashes, key: np.uint64) -> None:
+    """Each place takes the middle of the key, its own entry and the one before."""
+    for at in range(len(ranking) - _LANES, 0, -_LANES):
+        if key > ranking[at + _LANES - 1]:
+            return
+        store(ranking, at, min(load(ranking, at, _LANES), max(load(ranking, at - 1, _LANES), key)))
