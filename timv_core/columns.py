@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from pandas.api import types as dtypes
 
 from timv_core.arrays import Floats, Indices, require
+from timv_core.vocabulary import MAX_CATEGORIES
 
 CODES = 256  # a column's codes fit one byte; 0 is a gap
 UNSEEN = -1.0  # a category that training never saw: not a gap, yet unknown as a predictor
@@ -107,6 +108,8 @@ class CategoryColumn:
     @classmethod
     def fit(cls, name: str, series: pd.Series) -> Self:
         counts = series.value_counts(sort=False)
+        if len(counts) > MAX_CATEGORIES:
+            raise ValueError(f"column {name!r} is past the limit of {MAX_CATEGORIES:,} categories")
         pairs = zip(counts.index.tolist(), counts.tolist(), strict=True)
         ranked = sorted(pairs, key=lambda pair: (-pair[1], str(pair[0])))
         return cls(name, [category for category, count in ranked if count])

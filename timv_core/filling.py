@@ -8,7 +8,7 @@ from typing import NamedTuple, Self, get_args
 import numpy as np
 import pandas as pd
 
-from timv_core.arrays import Floats, Hashes, Indices, require, within
+from timv_core.arrays import Flags, Floats, Hashes, Indices, require, within
 from timv_core.boosting.model import Boosted
 from timv_core.columns import Column, NumberColumn
 from timv_core.confidence import Calibration
@@ -31,6 +31,9 @@ class Fills(NamedTuple):
     probability: Floats | None = None
     low: Floats | None = None
     high: Floats | None = None
+
+    def only(self, chosen: Flags) -> "Fills":
+        return Fills(*(None if part is None else part[chosen] for part in self))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ Method = Literal["auto", "boosted", "tmi", "knn"]
 MetricName = Literal["weighted", "ratio"]
 
 MAX_COLUMNS = 1000
+MAX_CATEGORIES = 1_000_000  # in one column
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,214 @@
+"""The configuration file. docs/configuration.md describes each key."""
+
+import json
+from datetime import date, datetime
+from difflib import get_close_matches
+from hashlib import sha256
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import available_timezones
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
+
+from timv.schemas.errors import listed
+from timv_core.vocabulary import MAX_COLUMNS, Method, MetricName
+
+MAX_CONFIG_BYTES = 1_000_000
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def digest(value: Any, length: int = 16) -> str:
+    return sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:length]
+
+
+Text = Annotated[str, Field(min_length=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Value = bool | int | float | str | datetime | date
+Values = Annotated[list[Value], BeforeValidator(_as_list)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in given if isinstance(given, dict) else ():
+            if key not in known:
+                close = get_close_matches(key.lower(), known, 1)
+                hint = f"did you mean {close[0]!r}?" if close else f"use {listed(known, 12)}"
+                raise ValueError(f"unknown key {key!r}: {hint}")
+        return given
+
+
+class Source(Section):
+    url: SecretStr | None = None
+    url_env: Text | None = None
+    table: Text | None = None
+    query: Text | None = None
+    namespace: Text | None = Field(None, alias="schema")
+    key: Annotated[list[Text], BeforeValidator(_as_list)] | None = None
+    updated_at: Text | None = None
+
+    @model_validator(mode="after")
+    def _one_of_each(self) -> Self:
+        for one, other in (("url", "url_env"), ("table", "query")):
+            if (getattr(self, one) is None) == (getattr(self, other) is None):
+                raise ValueError(f"give either {one} or {other}")
+        if self.url_env and "://" in self.url_env:
+            raise ValueError("url_env is the name of an environment variable: use url for a URL")
+        if self.key and len(set(self.key)) < len(self.key):
+            raise ValueError("key names a column twice")
+        return self
+
+
+class Output(Section):
+    table: Text
+    namespace: Text | None = Field(None, alias="schema")
+
+    @property
+    def label(self) -> str:
+        return f"{self.namespace}.{self.table}" if self.namespace else self.table
+
+    @property
+    def identity(self) -> str:
+        """Names this output's scratch tables, lock, models and events."""
+        return digest([self.namespace, self.table], 8)
+
+
+class Model(Section):
+    store: Text = "models"
+    target: Text | None = None
+    method: Method = "auto"
+    draws: bool = False
+    training_rows: int = Field(100_000, ge=10, le=5_000_000)
+
+
+class Knn(Section):
+    enabled: bool = True
+    reference_rows: int = Field(50_000, ge=1, le=5_000_000)
+    neighbours: int = Field(15, ge=1, le=1000)
+    metric: MetricName = "weighted"
+
+
+class ColumnRules(Section):
+    fill: bool | None = None
+    fill_where: Text | None = None
+    not_applicable: Literal["auto", False] | Text = "auto"
+    predictor: bool | None = None
+    type: Literal["number", "category"] | None = None
+    missing: Values = []
+    min: FiniteFloat | None = None
+    max: FiniteFloat | None = None
+    allowed: Values | None = Field(None, min_length=1)
+    max_length: int | None = Field(None, ge=1)
+    required: bool = False
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max")
+        if self.fill is False and self.fill_where:
+            raise ValueError("fill = false contradicts fill_where")
+        return self
+
+    @property
+    def asks_for_fills(self) -> bool:
+        return bool(self.fill or self.fill_where)
+
+
+class Checks(Section):
+    max_rejected: Share = 0.01
+    max_row_drop: Share = 0.5
+    max_null_rise: Share = 0.25
+
+
+class Drift(Section):
+    retrain: bool = True
+    cooldown_hours: float = Field(12, ge=0, le=1e6)
+    max_shift: float = Field(0.25, gt=0)
+
+
+class Schedule(Section):
+    score: Text | None = None
+    train: Text | None = None
+    timezone: str = "UTC"
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str) -> str:
+        if zone != "UTC" and zone not in available_timezones():
+            raise ValueError(f"{zone!r} is not a time zone name such as 'Europe/Paris'")
+        return zone
+
+
+class Execution(Section):
+    engine: Literal["local", "dask"] = "local"
+    address: Text | None = None
+    workers: int | None = Field(None, ge=1)
+    batch_rows: int | None = Field(None, ge=1)
+    wait_seconds: float = Field(60, ge=0)
+
+    @model_validator(mode="after")
+    def _address_needs_dask(self) -> Self:
+        if self.address and self.engine != "dask":
+            raise ValueError('address needs engine = "dask"')
+        return self
+
+
+class Config(Section):
+    source: Source
+    output: Output
+    model: Model = Model()
+    knn: Knn = Knn()
+    columns: dict[str, ColumnRules] = Field({}, max_length=MAX_COLUMNS)
+    checks: Checks = Checks()
+    drift: Drift = Drift()
+    schedule: Schedule = Schedule()
+    execution: Execution = Execution()
+    _path: Path = Path("timv.toml")
+
+    @property
+    def path(self) -> Path:
+        """The file that this came from. Paths in it are relative to that file."""
+        return self._path
+
+    def located(self, path: Path) -> Self:
+        self._path = path
+        return self
+
+    def rules(self, column: str) -> ColumnRules:
+        return self.columns.get(column, _NO_RULES)
+
+    def training_settings(self) -> dict[str, Any]:
+        """What a model depends on, by the key's name. An edit to any of it calls for a retrain."""
+        settings = {
+            "source.query": self.source.query and digest(self.source.query.split()),
+            "source.key": self.source.key,
+            **self.model.model_dump(include={"target", "method", "training_rows"}),
+            **{f"knn.{key}": value for key, value in self.knn.model_dump().items()},
+        }
+        for name, rules in self.columns.items():
+            skipped = {"fill", "fill_where", "not_applicable"}
+            chosen = rules.model_dump(mode="json", exclude=skipped, exclude_defaults=True)
+            chosen["fill"] = rules.asks_for_fills or None
+            settings |= {f"columns.{name}.{key}": value for key, value in chosen.items()}
+        return {key: value for key, value in settings.items() if value is not None}
+
+
+_NO_RULES = ColumnRules()
+# After an edit to these alone, the current model is still a fair rival for the next one.
+TUNING_SETTINGS = {"method", "training_rows", "knn.reference_rows", "knn.neighbours", "knn.metric"}

@@ -1,0 +1,111 @@
+"""What a row must satisfy, from the catalogue and the configuration's rules, checked by pandera."""
+
+from array import array
+from typing import TYPE_CHECKING, Any, Self
+
+from timv.schemas.config import ColumnRules, Config
+from timv.schemas.records import Record
+from timv.schemas.table import Column, Shape
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Terms(Record):
+    """One column's part of the contract."""
+
+    required: bool = False
+    min: float | None = None
+    max: float | None = None
+    allowed: list[float] | list[str] | None = None
+    max_length: int | None = None
+    limit: float | None = None
+
+    @classmethod
+    def of(cls, column: Column, rules: ColumnRules) -> Self:
+        def stored(number: float | None) -> float | None:
+            """0.1 in a column of single precision is a little more than 0.1."""
+            return array("f", [number])[0] if number and column.is_single else number
+
+        allowed: Any = column.labels
+        if rules.allowed and column.is_number:
+            allowed = [stored(float(value)) for value in rules.allowed]
+        elif rules.allowed:
+            allowed = [as_text(value) for value in rules.allowed]
+        # A NOT NULL column can still hold a gap: a sentinel, a NaN or blank text.
+        never_a_gap = not (column.nullable or column.is_number or rules.missing)
+        return cls(
+            required=rules.required or never_a_gap,
+            min=stored(rules.min),
+            max=stored(rules.max),
+            allowed=allowed,
+            max_length=rules.max_length or column.max_length,
+            limit=column.limit,
+        )
+
+
+class Contract(Record):
+    """Plain data, so that it is stored with the model. pandera loads only when rows are checked."""
+
+    columns: dict[str, Terms]
+
+    @classmethod
+    def of(cls, shape: Shape, config: Config) -> Self:
+        return cls(columns={c.name: Terms.of(c, config.rules(c.name)) for c in shape.columns})
+
+    def breaches(self, frame: "pd.DataFrame", outgoing: bool = False) -> "pd.DataFrame":
+        """The `row` label, `column` and `reason` of each breach. A reason quotes no value.
+
+        Columns are numbers or text, and a gap is NaN. Outgoing values must also fit their type.
+        """
+        import pandas as pd
+
+        tests = {str(name): _tests(self.columns[name], outgoing) for name in frame}
+        if not any(tests.values()):
+            return pd.DataFrame(columns=["row", "column", "reason"]).astype({"row": "int64"})
+        return _failures(frame, {name: found for name, found in tests.items() if found})
+
+
+def _failures(frame: "pd.DataFrame", tests: dict[str, list[tuple[str, Any]]]) -> "pd.DataFrame":
+    import pandas as pd
+    import pandera.pandas as pandera
+
+    # A schema holds state while it validates, so each call builds its own.
+    columns = {
+        name: pandera.Column(
+            checks=[pandera.Check(test, error=why) for why, test in checks if test],
+            nullable=all(test for _, test in checks),
+        )
+        for name, checks in tests.items()
+    }
+    cases = pd.DataFrame(columns=["index", "column", "check"])
+    try:
+        pandera.DataFrameSchema(columns).validate(frame, lazy=True, inplace=True)
+    except pandera.errors.SchemaErrors as errors:
+        cases = errors.failure_cases
+    reasons = cases["column"].astype("str") + " " + cases["check"].astype("str")
+    return pd.DataFrame({"row": cases["index"].astype("int64"), "column": cases["column"], "reason": reasons.str.replace("not_nullable", "is required")})
+
+
+def as_text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _tests(terms: Terms, outgoing: bool) -> list[tuple[str, Any]]:
+    def numbers(cells: "pd.Series") -> "pd.Series":
+        return cells.astype("float64")  # a number that stands for a category is read as text
+
+    tests: list[tuple[str, Any]] = [("is required", None)] * (terms.required and not outgoing)
+    if terms.min is not None:
+        tests.append((f"is below min {terms.min:.8g}", lambda cells: numbers(cells) >= terms.min))
+    if terms.max is not None:
+        tests.append((f"is above max {terms.max:.8g}", lambda cells: numbers(cells) <= terms.max))
+    if allowed := terms.allowed:
+        kind = "str" if isinstance(allowed[0], str) else "float64"
+        tests.append(("is not an allowed value", lambda cells: cells.astype(kind).isin(allowed)))
+    if longest := terms.max_length:
+        why = f"is longer than max_length {longest}"
+        tests.append((why, lambda cells: cells.astype("str").str.len() <= longest))
+    if outgoing and terms.limit:
+        tests.append(("does not fit its type", lambda cells: numbers(cells).abs() < terms.limit))
+    return tests

@@ -1,0 +1,72 @@
+"""What the store records about a model version, and about which version is live."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from timv.schemas.config import Config
+from timv.schemas.contract import Contract
+from timv.schemas.records import Baseline, Census, Decision, Record
+from timv.schemas.table import PASSED, Role, Shape
+from timv_core.vocabulary import Proof
+
+Trigger = Literal["manual", "schedule", "drift", "upstream"]
+
+
+class Manifest(Record):
+    version: str
+    created_at: datetime
+    trigger: Trigger
+    source: str  # the database and table, with no credentials
+    settings: dict[str, Any]  # the part of the configuration that shaped the model
+    shape: Shape
+    contract: Contract
+    roles: dict[str, Role]
+    census: Census
+    trained_rows: int
+    held_out_rows: int
+    proofs: dict[str, Proof]
+    knn_proof: Proof | None
+
+    def role(self, column: str) -> Role:
+        return self.roles.get(column, PASSED)
+
+    def edits(self, config: Config) -> list[str]:
+        """The settings that have changed since training."""
+        then, now = self.settings, config.training_settings()
+        # A column that has a model can be filled or left without a retrain.
+        keys = {*then, *now} - {f"columns.{name}.fill" for name in self.proofs}
+        return sorted(key for key in keys if then.get(key) != now.get(key))
+
+    def misfits(self, shape: Shape) -> list[str]:
+        """The changes to the table that this model cannot live with."""
+        found = []
+        for column in self.shape.columns:
+            today = shape.by_name.get(column.name)
+            if today is None:
+                found.append(f"column {column.name!r} was dropped")
+            elif today.declared != column.declared:
+                found.append(f"column {column.name!r} went from {column.declared} to {today.declared}")
+        return found + ["the key changed"] * (shape.key != self.shape.key)
+
+    @property
+    def baseline(self) -> Baseline:
+        return Baseline(label="training", at=self.created_at, source=self.source, census=self.census)
+
+
+class State(Record):
+    current: str | None = None
+    held: bool = False  # by a rollback: new versions are stored and not promoted
+    accepted: Baseline | None = None  # the last sudden change in the source that a user accepted
+    tried: str | None = None  # a digest of the settings of the latest training
+    drift_trained_at: datetime | None = None
+
+
+class Entry(Record):
+    """One line of the append-only history. The newest holds the pointer to the current version."""
+
+    at: datetime
+    action: Literal["promoted", "stored", "rolled back", "released", "pruned", "accepted"]
+    versions: list[str]
+    why: str
+    decision: Decision | None = None
+    state: State

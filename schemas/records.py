@@ -1,0 +1,125 @@
+"""The small records that steps hand to each other. None holds a table."""
+
+from datetime import datetime
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from timv_core.vocabulary import Contest
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
+
+
+class Census(Record):
+    """How many rows a table has, and how many gaps each of its columns."""
+
+    rows: int
+    gaps: dict[str, int]
+    sentinels: dict[str, str] = {}  # a digest of the `missing` values that counted as gaps
+
+    def rate(self, column: str) -> float:
+        return min(self.gaps[column] / max(self.rows, 1), 1)
+
+    def comparable(self, other: Self) -> list[str]:
+        """The columns whose gaps both counted in the same way."""
+        shared = (name for name in self.gaps if name in other.gaps)
+        return [name for name in shared if self.sentinels.get(name) == other.sentinels.get(name)]
+
+
+class Baseline(Record):
+    """A past state of the source, against which an outage shows."""
+
+    label: str
+    at: datetime
+    source: str
+    census: Census
+
+
+class ColumnTally(Record):
+    filled: int = 0
+    left: dict[str, int] = {}  # by reason
+    unseen: int = 0  # categories that training never saw
+    observed_bins: list[int] = []
+    filled_bins: list[int] = []
+
+    def __add__(self, other: Self) -> "ColumnTally":
+        def summed(ours: list[int], theirs: list[int]) -> list[int]:
+            return list(map(sum, zip(ours, theirs, strict=True))) if ours else theirs
+
+        return ColumnTally(
+            filled=self.filled + other.filled,
+            left=_added(self.left, other.left),
+            unseen=self.unseen + other.unseen,
+            observed_bins=summed(self.observed_bins, other.observed_bins),
+            filled_bins=summed(self.filled_bins, other.filled_bins),
+        )
+
+
+class Tally(Record):
+    """What happened to the rows that were read."""
+
+    rows: int = 0
+    rejected: int = 0
+    breaches: dict[str, int] = {}  # by the rule that was broken
+    columns: dict[str, ColumnTally] = {}
+
+    def __add__(self, other: Self) -> "Tally":
+        names = {**self.columns, **other.columns}
+        return Tally(
+            rows=self.rows + other.rows,
+            rejected=self.rejected + other.rejected,
+            breaches=_added(self.breaches, other.breaches),
+            columns={name: self.column(name) + other.column(name) for name in names},
+        )
+
+    def column(self, name: str) -> ColumnTally:
+        return self.columns.get(name) or ColumnTally()
+
+    @property
+    def filled(self) -> int:
+        return sum(column.filled for column in self.columns.values())
+
+    @property
+    def left_null(self) -> int:
+        return sum(sum(column.left.values()) for column in self.columns.values())
+
+
+class Finding(Record):
+    """One way in which today's rows differ from the training rows."""
+
+    column: str
+    kind: Literal["NULL rate", "distribution", "new categories", "new column"]
+    detail: str
+    is_drift: bool = True  # or else too small to call for a retrain
+
+
+class Scored(Record):
+    """The result of a scoring run."""
+
+    output: str
+    version: str
+    published: bool
+    incremental: bool
+    source_rows: int
+    replaced_rows: int  # published before, and since changed, deleted or rebuilt
+    tally: Tally
+    findings: list[Finding]
+    asks_for_retrain: bool
+    warnings: list[str]
+
+
+class Decision(Record):
+    """The result of a training run."""
+
+    version: str
+    promoted: bool
+    why: str
+    rival: str | None = None  # a version, or None for mean/mode
+    fills: Contest | None = None
+    votes: Contest | None = None
+
+
+def _added(ours: dict[str, int], theirs: dict[str, int]) -> dict[str, int]:
+    return {key: ours.get(key, 0) + theirs.get(key, 0) for key in {**ours, **theirs}}

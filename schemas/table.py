@@ -1,0 +1,61 @@
+"""A table as the database's catalogue describes it, and the part that each column plays."""
+
+from functools import cached_property
+from typing import Literal
+
+from timv.schemas.records import Record
+
+Kind = Literal["integer", "decimal", "float", "boolean", "text", "date", "time", "binary", "other"]
+Use = Literal["number", "category", "date", "timestamp", "passed"]
+
+KNN_COLUMNS = ("knn_prediction", "knn_confidence", "knn_distance")
+HELPER_PREFIX = "timv_"
+CONTENT_KEY = ("row_hash", "row_ordinal")  # the key in the fills view, for a table with none
+
+
+class Column(Record):
+    name: str
+    declared: str  # the SQL type, as the output is given it
+    plain: str  # a type that holds the same values and always admits NULL
+    kind: Kind
+    nullable: bool = True
+    is_foreign_key: bool = False
+    is_single: bool = False  # a float of single precision
+    labels: list[str] | None = None  # of an enum
+    max_length: int | None = None
+    scale: int | None = None  # decimal places
+    limit: float | None = None  # no value's size reaches this
+
+    @property
+    def is_number(self) -> bool:
+        return self.kind in ("integer", "decimal", "float")
+
+
+class Shape(Record):
+    columns: list[Column]
+    key: list[str]  # empty where there is none
+    key_is_enforced: bool = False
+
+    @cached_property
+    def by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
+
+    @property
+    def key_columns(self) -> list[Column]:
+        """With no key, a hash of the row's content and its ordinal among duplicates stand in."""
+        return [self.by_name[name] for name in self.key] or [
+            Column(name="timv_hash", declared="VARCHAR(32)", plain="VARCHAR(32)", kind="text"),
+            Column(name="timv_ordinal", declared="BIGINT", plain="BIGINT", kind="integer"),
+        ]
+
+
+class Role(Record):
+    """Settled at training, and never guessed again."""
+
+    use: Use  # how the column is read; a passed column is only checked for gaps
+    held_back: str | None = None  # why it is not filled unless the configuration asks
+    protected: bool = False  # never filled, whatever the configuration asks
+    is_predictor: bool = True
+
+
+PASSED = Role(use="passed", held_back="added since training", is_predictor=False)

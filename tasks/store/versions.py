@@ -1,0 +1,96 @@
+"""Immutable model versions, and the append-only history that says which one is live."""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from timv.schemas.config import Config
+from timv.schemas.errors import TimvError
+from timv.schemas.manifest import Entry, Manifest, State
+from timv.tasks.store.files import Files
+from timv_core import archive
+
+_VERSION = r"\d{8}-\d{6}-[0-9a-f]{4}"
+
+
+class Store:
+    """The models of one output."""
+
+    def __init__(self, config: Config) -> None:
+        location, output = config.model.store, config.output
+        if "://" not in location:
+            location = str(config.path.parent / Path(location).expanduser())
+        readable = re.sub(r"[^A-Za-z0-9_]+", "-", output.label)[:40]
+        self.files = Files(location, f"{readable}-{output.identity}")
+
+    def versions(self) -> list[str]:
+        """By name, which is by time to the second. One with no manifest was never finished."""
+        found = self.files.matching(f"{_VERSION}/{archive.MANIFEST}", "versions")
+        return [path.partition("/")[0] for path in found]
+
+    def save(self, manifest: Manifest, contents: dict[str, bytes]) -> None:
+        for name, content in archive.seal(json.loads(manifest.model_dump_json()), contents).items():
+            try:
+                with suppress(FileExistsError):  # from this same call, before a retry
+                    self.files.create(f"versions/{manifest.version}/{name}", content)
+            except FileNotFoundError:
+                raise TimvError(f"the model store {self.files.label} does not exist") from None
+
+    def manifest(self, version: str) -> Manifest:
+        return Manifest.model_validate(self._opened(archive.read_manifest, version))
+
+    def contents(self, version: str) -> dict[str, bytes]:
+        """The model's files, each checked against its checksum."""
+        return dict(self._opened(archive.unseal, version)[1])
+
+    def remove(self, version: str) -> None:
+        self.files.remove(f"versions/{version}/{archive.MANIFEST}")
+        self.files.remove(f"versions/{version}")
+
+    def history(self) -> list[Entry]:
+        return [self._entry(name) for name in self._entry_names()]
+
+    def state(self) -> State:
+        return self._newest()[1]
+
+    def append(self, decide: Callable[[State], dict[str, Any]]) -> Entry:
+        """Add the entry that `decide` makes of the state. If another writer is first, decide again."""
+        while True:
+            number, state = self._newest()
+            entry = Entry(**decide(state), at=datetime.now(UTC))
+            with suppress(FileExistsError):
+                self.files.create(f"history/{number + 1:08d}.json", entry.model_dump_json(indent=1).encode())
+                return entry
+
+    def _opened(self, reader: Callable[..., Any], version: str) -> Any:
+        read = partial(self._read, version)
+        try:
+            if re.fullmatch(_VERSION, version):
+                return reader(version, read)
+        except archive.UnreadableModel as error:
+            if version in self.versions():
+                raise TimvError(str(error)) from None
+        raise TimvError(f"there is no model {version!r} in the store: `timv models` lists them")
+
+    def _read(self, version: str, name: str) -> bytes:
+        return self.files.read(f"versions/{version}/{name}")
+
+    def _entry_names(self) -> list[str]:
+        return self.files.matching(r"\d{8}\.json", "history")
+
+    def _newest(self) -> tuple[int, State]:
+        names = self._entry_names()
+        return (int(names[-1][:8]), self._entry(names[-1]).state) if names else (0, State())
+
+    def _entry(self, name: str) -> Entry:
+        try:
+            return Entry.model_validate_json(self.files.read(f"history/{name}"))
+        except ValidationError:
+            raise TimvError(f"{self.files.root}/history/{name} is damaged: restore or delete it") from None

@@ -1,0 +1,153 @@
+"""Reaching the database, and running statements in one transaction."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, inspect, make_url
+from sqlalchemy.exc import ArgumentError
+
+from timv.schemas.config import Config
+from timv.schemas.errors import TimvError
+from timv.tasks.warehouse.dialects import DIALECTS, Dialect
+from timv.tasks.warehouse.dialects.portable import Field
+from timv.tasks.warehouse.failures import translated
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Result = TypeVar("Result")
+
+_turn = threading.RLock()
+
+
+class Warehouse:
+    """The database that holds a configuration's source and output."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        url = _parsed_url(config)
+        self.dialect = DIALECTS.get(url.get_backend_name(), Dialect)()
+        self.url = url.set(drivername=self.dialect.driver or url.drivername)
+        if not all(map(find_spec, self.dialect.modules)):
+            raise TimvError(
+                "the database's driver is not installed: in timv's checkout, run"
+                f' pip install ".[{self.dialect.extra}]"'
+            )
+        place = f"{url.host or ''}{f':{url.port}' if url.port else ''}/{url.database or ''}"
+        if self.dialect.is_file:
+            self.url = self.url.set(database=str(self._file(url)))
+            place = f"/{os.path.relpath(self.url.database or '', config.path.parent)}"
+        source = config.source
+        what = ".".join(filter(None, (source.namespace, source.table))) if source.table else "a query"
+        self.source_name = f"{what} in {self.url.get_backend_name()}://{place}"
+
+    def relation(self, namespace: str | None, table: str) -> str:
+        return ".".join(self.dialect.quote(part) for part in (namespace, table) if part)
+
+    @property
+    def source(self) -> str:
+        """What follows FROM."""
+        source = self.config.source
+        if source.table:
+            return self.relation(source.namespace, source.table)
+        return f"(\n{(source.query or '').strip().rstrip(';')}\n)"
+
+    @contextmanager
+    def session(self, writes: bool = False) -> Iterator["Session"]:
+        """One transaction, committed if the block ends without an error."""
+        with _turn if self.dialect.one_at_a_time else nullcontext(), self.connect() as session:
+            if writes and self.dialect.begin_writing:
+                session.run(self.dialect.begin_writing)
+            yield session
+            session.commit()
+
+    @contextmanager
+    def connect(self) -> Iterator["Session"]:
+        connection = self.guarded(lambda: _engine(self.url, type(self.dialect)).connect(), None)
+        try:
+            session = Session(self, connection.execution_options(no_parameters=True))
+            self.guarded(connection.begin, None)
+            self.dialect.prepare(session)
+            yield session
+        finally:
+            connection.invalidate()  # closes it, and rolls back, even where the server has gone
+            connection.close()
+
+    def guarded(self, call: Callable[[], Result], statement: str | None) -> Result:
+        try:
+            return call()
+        except TimvError:
+            raise
+        except Exception as error:
+            failure = translated(error, self.dialect, self.url, statement)
+        raise failure  # outside the handler, so that the driver's error is not attached
+
+    def _file(self, url: URL) -> Path:
+        if url.database in (None, "", ":memory:"):
+            raise TimvError("source.url must name a database file: the output has to outlast the run")
+        path = self.config.path.parent / Path(url.database or "").expanduser()
+        # A DuckDB query may read other files, and then the database only receives the output.
+        if not path.is_file() and not (self.dialect.driver == "duckdb" and self.config.source.query):
+            raise TimvError(f"there is no database file at {path}")
+        return path
+
+
+class Session:
+    """Statements are plain text with no parameters, so `%` and `:` mean nothing special."""
+
+    def __init__(self, warehouse: Warehouse, connection: Connection) -> None:
+        self.warehouse, self.connection = warehouse, connection
+        self.dialect = warehouse.dialect
+
+    def run(self, sql: str) -> None:
+        self.warehouse.guarded(lambda: self.connection.exec_driver_sql(sql).close(), sql)
+
+    def rows(self, sql: str) -> list[Any]:
+        return self.warehouse.guarded(lambda: list(self.connection.exec_driver_sql(sql)), sql)
+
+    def count(self, rest: str) -> int:
+        return int(self.rows(f"SELECT COUNT(*) FROM {rest}")[0][0])
+
+    def read(self, sql: str, fields: list[Field]) -> "pd.DataFrame":
+        url = self.warehouse.url
+        return self.warehouse.guarded(lambda: self.dialect.read(self.connection, url, sql, fields), sql)
+
+    def write(self, table: str, frame: "pd.DataFrame") -> None:
+        if len(frame):
+            self.warehouse.guarded(lambda: self.dialect.write(self.connection, table, frame), table)
+
+    def reflect(self, method: str, *names: str | None) -> Any:
+        """Ask SQLAlchemy's inspector."""
+        return self.warehouse.guarded(lambda: getattr(inspect(self.connection), method)(*names), str(names))
+
+    def commit(self) -> None:
+        self.warehouse.guarded(self.connection.commit, "COMMIT")
+
+
+@cache
+def _engine(url: URL, dialect: type[Dialect]) -> Engine:
+    chosen = {key: value for key, value in dialect.connect_args.items() if key not in url.query}
+    return create_engine(url, poolclass=NullPool, connect_args=chosen)
+
+
+def _parsed_url(config: Config) -> URL:
+    source = config.source
+    text = source.url.get_secret_value() if source.url else os.environ.get(source.url_env or "")
+    if not text:
+        raise TimvError(f"source.url_env names {source.url_env}, which is not set")
+    try:
+        url = make_url(text.strip())
+    except (ArgumentError, ValueError):
+        url = None
+    if url is None or "@" in f"{url.host}{url.database if url.host else ''}":
+        raise TimvError(
+            "the source's URL cannot be read: write it like postgresql://user:password@host/database"
+            " or sqlite:///file.db, with %40 for an @ in the password"
+        )
+    return url

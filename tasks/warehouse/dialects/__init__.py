@@ -1,0 +1,16 @@
+"""One small class for each tested database. Any other gets the portable one."""
+
+from timv.tasks.warehouse.dialects.duckdb import DuckDB
+from timv.tasks.warehouse.dialects.mysql import MySQL
+from timv.tasks.warehouse.dialects.portable import Dialect
+from timv.tasks.warehouse.dialects.postgres import PostgreSQL
+from timv.tasks.warehouse.dialects.sqlite import SQLite
+
+DIALECTS: dict[str, type[Dialect]] = {
+    "duckdb": DuckDB,
+    "mariadb": MySQL,
+    "mysql": MySQL,
+    "postgres": PostgreSQL,
+    "postgresql": PostgreSQL,
+    "sqlite": SQLite,
+}

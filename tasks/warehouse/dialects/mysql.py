@@ -1,0 +1,81 @@
+"""MySQL and MariaDB: rows are written by multi-row INSERTs."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import Connection
+
+from timv.schemas.table import Column
+from timv.tasks.warehouse.dialects.portable import Dialect
+from timv.tasks.warehouse.dialects.types import typed
+
+if TYPE_CHECKING:
+    from timv.tasks.warehouse.connection import Session
+
+
+class MySQL(Dialect):
+    driver = "mysql+pymysql"
+    extra = "mysql"
+    modules = ("pymysql",)
+    joins_need_indexes = True
+    transient = r"\b(1040|1053|1205|1213|1927|2002|2003|2006|2013)\b:"
+
+    text_type = "LONGTEXT CHARACTER SET utf8mb4"
+    double_type = "DOUBLE"
+    single_type = "FLOAT"
+    time_type = "DATETIME"
+    row_type = "BIGINT PRIMARY KEY"
+    try_lock = "SELECT GET_LOCK(MD5(CONCAT_WS('.', DATABASE(), 'timv', {number})), 0)"
+    index_rows = "CREATE INDEX timv_row ON {table} (timv_row)"
+    retype = "MODIFY {name} {type} NULL"
+    probe = "TEMPORARY TABLE"
+
+    def prepare(self, session: "Session") -> None:
+        # At the default level, copying the source would block those who write to it.
+        session.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        # Zero dates that the source holds must fit the output too.
+        session.run(
+            "SET SESSION default_storage_engine = InnoDB, sql_mode = TRIM(BOTH ',' FROM"
+            " REGEXP_REPLACE(@@sql_mode, '(NO_ZERO_DATE|NO_ZERO_IN_DATE|TRADITIONAL),?', ''))"
+        )
+
+    def quote(self, name: str) -> str:
+        return "`" + name.replace("`", "``") + "`"
+
+    def literal(self, text: str) -> str:
+        # What a backslash means depends on the server's mode.
+        return f"_utf8mb4 X'{text.encode().hex()}'" if "\\" in text else super().literal(text)
+
+    def text(self, cell: str) -> str:
+        return f"CAST({cell} AS CHAR CHARACTER SET utf8mb4) COLLATE utf8mb4_bin"
+
+    def fingerprint(self, cell: str, column: Column) -> str:
+        opaque = column.kind in ("binary", "other")
+        return super().fingerprint(f"HEX({cell})" if opaque else cell, column)
+
+    def joined(self, texts: Sequence[str]) -> str:
+        return f"CONCAT_WS('|', {', '.join(texts)})"
+
+    def index(self, name: str, table: str, columns: dict[str, Column]) -> str:
+        def part(name: str, column: Column) -> str:
+            unbounded = "text" in column.plain.split()[0] or "blob" in column.plain.split()[0]
+            return self.quote(name) + "(64)" * (unbounded or (column.max_length or 0) > 191)
+
+        return f"CREATE INDEX {name} ON {table} ({', '.join(map(part, columns, columns.values()))})"
+
+    def cursor(self, connection: Connection) -> Any:
+        from pymysql.cursors import SSCursor
+
+        return connection.connection.cursor(SSCursor)
+
+    def describe(self, session: "Session", namespace: str | None, table: str) -> list[Column]:
+        listing = session.rows(f"SHOW FULL COLUMNS FROM {session.warehouse.relation(namespace, table)}")
+        return [
+            typed(
+                name,
+                declared + (f" COLLATE {collation}" if collation else ""),
+                nullable=nullable == "YES",
+                is_single=declared.startswith("float"),
+            )
+            for name, declared, collation, nullable, *_ in listing
+        ]

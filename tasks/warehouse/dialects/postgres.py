@@ -1,0 +1,97 @@
+"""PostgreSQL: rows are read through ADBC and written through COPY."""
+
+from typing import TYPE_CHECKING, Any, ClassVar
+from urllib.parse import quote, urlencode
+
+from sqlalchemy import URL, Connection
+
+from timv.schemas.table import Column
+from timv.tasks.warehouse.dialects.portable import Dialect, Field
+from timv.tasks.warehouse.dialects.types import typed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from timv.tasks.warehouse.connection import Session
+
+# Compiling a statement of many columns takes longer than running it.
+_SETTINGS = ("DateStyle = ISO", "extra_float_digits = 1", "jit = off", "work_mem = '128MB'")
+_COLUMNS = """
+    SELECT a.attname,
+           format_type(a.atttypid, a.atttypmod),
+           CASE WHEN a.attcollation <> t.typcollation THEN a.attcollation::regcollation::text END,
+           format_type(base.oid, CASE WHEN t.typtype = 'd' THEN t.typtypmod ELSE a.atttypmod END),
+           NOT a.attnotnull,
+           (SELECT array_agg(enumlabel::text ORDER BY enumsortorder)
+            FROM pg_enum WHERE enumtypid = base.oid),
+           base.typtype = 'b' OR base.typtype = 'd'
+    FROM pg_attribute a
+    JOIN pg_type t ON t.oid = a.atttypid
+    JOIN pg_type base ON base.oid = CASE WHEN t.typtype = 'd' THEN t.typbasetype ELSE t.oid END
+    WHERE a.attrelid = {}::regclass AND a.attnum > 0 AND NOT a.attisdropped
+    ORDER BY a.attnum
+"""
+
+
+class PostgreSQL(Dialect):
+    driver = "postgresql+psycopg"
+    extra = "postgres"
+    modules = ("psycopg", "adbc_driver_postgresql")
+    connect_args: ClassVar[dict[str, Any]] = {"connect_timeout": 20}
+    sweeps_beside_publishing = True
+    transient = (
+        r"^(08|57P0|40001|40P01|53300|55P03)|[Cc]onnection (refused|reset|timeout|is closed|is lost)"
+        r"|closed the connection|database system is|terminating connection|too many clients"
+        r"|Is the server running|no connection to the server|EOF detected"
+    )
+
+    text_type = "TEXT"
+    time_type = "TIMESTAMPTZ"
+    scratch_table = "UNLOGGED TABLE"
+    try_lock = "SELECT pg_try_advisory_lock({number})"
+    index_rows = "CREATE INDEX ON {table} USING brin (timv_row) WITH (pages_per_range = 32)"
+    retype = "ALTER COLUMN {name} TYPE {type} USING NULL"
+    probe = "TEMPORARY VIEW"
+
+    def prepare(self, session: "Session") -> None:
+        session.run("; ".join(f"SET LOCAL {setting}" for setting in _SETTINGS))
+
+    def literal(self, text: str) -> str:
+        return "E" + super().literal(text.replace("\\", "\\\\"))
+
+    def key(self, cell: str, column: Column) -> str:
+        return cell if column.kind == "integer" else self.text(cell)
+
+    def is_nan(self, cell: str, column: Column) -> str | None:
+        return f"{cell} = 'NaN'" if column.kind != "integer" else None
+
+    def describe(self, session: "Session", namespace: str | None, table: str) -> list[Column]:
+        relation = self.literal(session.warehouse.relation(namespace, table))
+        columns = []
+        for name, declared, collation, plain, nullable, labels, simple in session.rows(_COLUMNS.format(relation)):
+            facts = {} if simple else {"kind": "text" if labels else "other", "labels": labels}
+            declared += f" COLLATE {collation}" if collation else ""
+            columns.append(typed(name, declared, plain, nullable=nullable, is_single=plain == "real", **facts))
+        return columns
+
+    def read(self, connection: Connection, url: URL, sql: str, fields: list[Field]) -> "pd.DataFrame":
+        from adbc_driver_postgresql import dbapi
+
+        given = url.translate_connect_args(username="user", database="dbname")
+        options = urlencode(self.connect_args | given | dict(url.query), True, quote_via=quote)
+        with dbapi.connect(f"postgresql://?{options}") as reader, reader.cursor() as cursor:
+            for setting in _SETTINGS:
+                cursor.execute(f"SET LOCAL {setting}")
+            cursor.execute(sql)
+            return cursor.fetch_arrow_table().to_pandas(use_threads=False, split_blocks=True)
+
+    def write(self, connection: Connection, table: str, frame: "pd.DataFrame") -> None:
+        import pyarrow as pa
+        from pyarrow import csv
+
+        text = pa.BufferOutputStream()
+        rows = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
+        csv.write_csv(rows, text, csv.WriteOptions(include_header=False, batch_size=8192))
+        into = f"COPY {table} ({', '.join(frame.columns)}) FROM STDIN (FORMAT csv, ENCODING 'UTF8')"
+        with connection.connection.cursor().copy(into) as copy:
+            copy.write(memoryview(text.getvalue()))

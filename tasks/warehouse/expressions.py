@@ -1,0 +1,104 @@
+"""SQL for a source's cells. Reading and publishing share it, so they agree on what a gap is."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeVar
+
+from timv.schemas.contract import as_text
+from timv.schemas.job import Oddities
+from timv.schemas.table import Column, Shape
+from timv.tasks.warehouse.connection import Warehouse
+
+Item = TypeVar("Item")
+
+_HASHED_TOGETHER = 50  # databases limit the depth of an expression
+
+
+class Cells:
+    """Expressions over the source, or a copy of it, under the alias `s`.
+
+    With `oddities`, columns that are known to hold none are left as they are, which is quicker.
+    """
+
+    def __init__(self, warehouse: Warehouse, shape: Shape, oddities: Oddities | None = None) -> None:
+        self.warehouse, self.dialect = warehouse, warehouse.dialect
+        self.shape, self.oddities = shape, oddities
+
+    def raw(self, column: Column) -> str:
+        return f"s.{self.dialect.quote(column.name)}"
+
+    @property
+    def all_raw(self) -> str:
+        return ", ".join(map(self.raw, self.shape.columns))
+
+    def is_disguised(self, column: Column) -> str | None:
+        """Whether the cell is a gap that is not NULL."""
+        config = self.warehouse.config
+        if column.name in (*self.shape.key, config.source.updated_at):
+            return None
+        if self.oddities and column.name not in self.oddities.disguised:
+            return None
+        cell, dialect = self.raw(column), self.dialect
+        tests = [self.equals(cell, column, value) for value in config.rules(column.name).missing]
+        tests.append(dialect.is_nan(cell, column) if column.is_number else None)
+        return " OR ".join(filter(None, tests)) or None
+
+    def equals(self, cell: str, column: Column, value: object) -> str | None:
+        dialect, number = self.dialect, as_number(value)
+        if column.is_number and number is not None:
+            if column.is_single or math.isinf(number):
+                kind = dialect.single_type if column.is_single else dialect.double_type
+                spelling = "9e999" if dialect.loose_types else "Infinity"
+                word = str(number).replace("inf", spelling)
+                return f"{cell} = CAST({dialect.literal(word)} AS {kind})"
+            return None if math.isnan(number) else f"{dialect.numeric(cell)} = {number!r}"
+        if column.kind in ("date", "time") and not dialect.loose_types:
+            return f"{cell} = {dialect.literal(as_text(value))}"
+        return f"{dialect.text(cell)} = {dialect.literal(as_text(value))}"
+
+    def clean(self, column: Column) -> str:
+        """The cell, or NULL for any kind of gap."""
+        disguised = self.is_disguised(column)
+        cell = self.raw(column)
+        return f"CASE WHEN {disguised} THEN NULL ELSE {cell} END" if disguised else cell
+
+    def is_stray(self, column: Column) -> str | None:
+        if not column.is_number or column.name in self.shape.key:
+            return None
+        if self.oddities and column.name not in self.oddities.stray:
+            return None
+        stray, disguised = self.dialect.is_stray(self.raw(column)), self.is_disguised(column)
+        return f"{stray} AND {flag(disguised)} IS NULL" if stray and disguised else stray
+
+    def hash_of(self, columns: Sequence[Column]) -> str:
+        parts = [self.dialect.fingerprint(self.raw(column), column) for column in columns]
+        while True:
+            parts = [f"MD5({self.dialect.joined(group)})" for group in groups(parts, _HASHED_TOGETHER)]
+            if len(parts) == 1:
+                return parts[0]
+
+    def keyed(self, relation: str) -> str:
+        """The relation, with a key made from each row's content if it has none."""
+        if self.shape.key:
+            return relation
+        hashed = f"SELECT s.*, {self.hash_of(self.shape.columns)} AS timv_hash FROM {relation} s"
+        ordinal = "ROW_NUMBER() OVER (PARTITION BY timv_hash ORDER BY timv_hash)"
+        return f"(SELECT h.*, {ordinal} AS timv_ordinal FROM ({hashed}) h)"
+
+
+def as_number(value: object) -> int | float | None:
+    if isinstance(value, int):
+        return int(value)
+    try:
+        return float(str(value))
+    except ValueError:
+        return None
+
+
+def flag(condition: str) -> str:
+    """1 where the condition holds, and otherwise NULL. The line break ends a user's comment."""
+    return f"CASE WHEN {condition}\n THEN 1 END"
+
+
+def groups(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]

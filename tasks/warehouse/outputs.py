@@ -1,0 +1,106 @@
+"""The tables that users read: whether timv may write to them, and giving them their shape."""
+
+from timv.schemas.errors import TimvError, listed
+from timv.schemas.job import Published
+from timv.schemas.table import CONTENT_KEY, KNN_COLUMNS, Shape
+from timv.tasks.warehouse.connection import Session
+from timv.tasks.warehouse.runs import create_runs_table
+from timv.tasks.warehouse.scratch import Scratch
+from timv.tasks.warehouse.tables import Tables, is_timv_output
+
+REJECT_REASON = "timv_reason"
+_FILLS_COLUMNS = {
+    "column_name": "n", "fill": "c", "reason": "n", "method": "n", "confidence": "c",
+    "low": "c", "high": "c", "original": "c", "model_version": "n",
+}  # fmt: skip
+
+
+def check_ownership(session: Session, tables: Tables, shape: Shape, previous: Published | None) -> bool:
+    """Refuse to overwrite what timv did not write. Return whether all its tables are there."""
+    output = tables.names["output"]
+    if len(output.encode()) > session.dialect.longest_name:
+        raise TimvError(f"output.table is longer than this database's {session.dialect.longest_name} bytes")
+    present = [name for name in tables.names.values() if tables.exists(session, name)]
+    way_out = "name another output.table, or drop or rename it yourself"
+    if present and not is_timv_output(session, tables.namespace, output):
+        raise TimvError(f"{present[0]!r} exists and timv did not create it: {way_out}")
+    if output in present:
+        ours = {*shape.by_name, *KNN_COLUMNS, *(previous.column_types if previous else ())}
+        columns = session.dialect.describe(session, tables.namespace, output)
+        if foreign := [column.name for column in columns if column.name not in ours]:
+            raise TimvError(f"{output!r} has the column {listed(foreign)}, which timv did not create: {way_out}")
+        if not previous and session.count(tables.output):
+            raise TimvError(f"{output!r} holds rows that timv did not publish: {way_out}")
+    return len(present) == len(tables.names)
+
+
+def layouts(scratch: Scratch) -> dict[str, dict[str, str]]:
+    """The column types of the output and of the rejects."""
+    source = {column.name: column.declared for column in scratch.stage.shape.columns}
+    reason = {REJECT_REASON: scratch.warehouse.dialect.text_type}
+    return {"output": source | scratch.score_types, "rejects": source | reason}
+
+
+def add_new_columns(session: Session, scratch: Scratch) -> None:
+    """This shuts readers out for a moment, so it is not left to the long transaction."""
+    tables = scratch.tables
+    for part, types in layouts(scratch).items():
+        if tables.exists(session, table := tables.names[part]):
+            present = {c.name for c in session.dialect.describe(session, tables.namespace, table)}
+            for name in (name for name in types if name not in present):
+                added = f"{session.dialect.quote(name)} {types[name]} NULL"
+                session.run(f"ALTER TABLE {tables.named(table)} ADD COLUMN {added}")
+
+
+def give_shape(session: Session, scratch: Scratch) -> None:
+    """Create what is missing, and follow columns that were dropped or retyped."""
+    tables, stage = scratch.tables, scratch.stage
+    if not tables.exists(session, tables.names["runs"]):
+        create_runs_table(session, tables)  # first, as it marks the others as timv's
+    for part, types in layouts(scratch).items():
+        if tables.exists(session, table := tables.names[part]):
+            _alter(session, tables, table, types, stage.previous.column_types if stage.previous else {})
+        else:
+            tables.create(session, table, types)
+            if stage.shape.key:
+                tables.index_for_joins(session, table, {c.name: c for c in stage.shape.key_columns})
+    if not tables.exists(session, tables.notes_name):
+        texts = dict.fromkeys(("column_name", "reason", "method", "model_version"), session.dialect.text_type)
+        tables.create(session, tables.notes_name, {"generation": "INTEGER", "note": "INTEGER PRIMARY KEY"} | texts)
+    has_view = tables.exists(session, tables.names["fills"])
+    if has_view and stage.previous and stage.previous.cells_table == scratch.cells_name:
+        return
+    if has_view:
+        session.run(f"DROP VIEW {tables.fills}")
+    _create_fills_view(session, scratch)
+
+
+def fills_key(shape: Shape) -> list[str]:
+    """What the fills view calls the key's columns."""
+    return [f"key_{name}" if name.lower() in _FILLS_COLUMNS else name for name in shape.key or CONTENT_KEY]
+
+
+def _alter(session: Session, tables: Tables, table: str, types: dict[str, str], before: dict[str, str]) -> None:
+    dialect = session.dialect
+    for column in dialect.describe(session, tables.namespace, table):
+        name, wanted = dialect.quote(column.name), types.get(column.name)
+        changes = []
+        if wanted is None:
+            changes = [f"DROP COLUMN {name}"]
+        elif before.get(column.name, wanted) != wanted:
+            changes = [f"DROP COLUMN {name}", f"ADD COLUMN {name} {wanted} NULL"]
+            changes = [dialect.retype.format(name=name, type=wanted)] if dialect.retype else changes
+        for change in changes:
+            session.run(f"ALTER TABLE {tables.named(table)} {change}")
+
+
+def _create_fills_view(session: Session, scratch: Scratch) -> None:
+    """What all gaps of one kind share is kept once, as a note. Gaps with no note are not live."""
+    tables, names = scratch.tables, fills_key(scratch.stage.shape)
+    columns = [f"c.k{place} AS {session.dialect.quote(name)}" for place, name in enumerate(names)]
+    columns += [f"{table}.{name} AS {name}" for name, table in _FILLS_COLUMNS.items()]
+    session.run(
+        f"CREATE VIEW {tables.fills} AS SELECT {', '.join(columns)}"
+        f" FROM {tables.named(scratch.cells_name)} c"
+        f" JOIN {tables.notes} n ON n.generation = c.generation AND n.note = c.note"
+    )

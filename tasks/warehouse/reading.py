@@ -1,0 +1,113 @@
+"""Reading rows for the models: numbers as floats, and everything else as text."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from timv.schemas.table import Column, Role
+from timv.tasks.warehouse.connection import Session
+from timv.tasks.warehouse.dialects.portable import Field
+from timv.tasks.warehouse.expressions import Cells, flag
+from timv_core.arrays import Flags, Hashes, Indices
+
+LONGEST_CATEGORY = 255
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Every part has the same default index. Parts other than `keys` are named by column."""
+
+    keys: pd.DataFrame
+    values: pd.DataFrame  # a gap is NaN
+    unread_gaps: pd.DataFrame  # flags, for columns whose values are not needed
+    originals: pd.DataFrame  # the text of disguised gaps
+    stray: pd.DataFrame  # flags
+    extras: pd.DataFrame  # the numbers that the caller asked for
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def gaps(self, column: str) -> Flags:
+        if column in self.values:
+            return self.values[column].isna().to_numpy()  # type: ignore[no-any-return]
+        if column in self.unread_gaps:
+            return self.unread_gaps[column].notna().to_numpy()  # type: ignore[no-any-return]
+        return np.zeros(len(self), bool)
+
+    def take(self, chosen: Flags | Indices) -> "Rows":
+        parts = self.keys, self.values, self.unread_gaps, self.originals, self.stray, self.extras
+        return Rows(*(part.iloc[chosen].reset_index(drop=True) for part in parts))
+
+    @cached_property
+    def key_texts(self) -> pd.Series:
+        first, *others = (_texts(cells) for _, cells in self.keys.items())
+        for texts in others:
+            first = first + ", " + texts
+        return first
+
+    @cached_property
+    def identities(self) -> Hashes:
+        """A hash of each key, the same in every run."""
+        return identities(self.key_texts)
+
+
+def identities(keys: pd.Series) -> Hashes:
+    return pd.util.hash_array(_texts(keys).to_numpy(object), categorize=False)  # type: ignore[no-any-return]
+
+
+def _texts(cells: pd.Series) -> pd.Series:
+    if cells.dtype == object:
+        return cells.map(str).astype("str")
+    return cells.astype("int64[pyarrow]").astype("str") if cells.dtype.kind == "i" else cells
+
+
+class Selection:
+    """A SELECT list, and the part of `Rows` to which each of its columns goes."""
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells, self.dialect = cells, cells.dialect
+        self.items: list[tuple[str, str, str, Field]] = []
+        for column in cells.shape.key_columns:
+            self.items.append(("keys", column.name, self.dialect.key(cells.raw(column), column), "key"))
+
+    def add_values(self, column: Column, role: Role, shorten: bool = False) -> None:
+        cell, stray = self.cells.clean(column), self.cells.is_stray(column)
+        if stray:
+            cell = f"CASE WHEN {stray} THEN NULL ELSE {cell} END"
+        if column.is_number and role.use != "category":
+            self.items.append(("values", column.name, self.dialect.number(cell), "number"))
+        else:
+            text = self.dialect.text(cell)
+            text = f"SUBSTR({text}, 1, {LONGEST_CATEGORY + 1})" if shorten else text
+            self.items.append(("values", column.name, text, "text"))
+
+    def add_gaps(self, column: Column) -> None:
+        self._add_flag("unread_gaps", column.name, f"{self.cells.clean(column)} IS NULL")
+
+    def add_originals(self, column: Column) -> None:
+        if disguised := self.cells.is_disguised(column):
+            original = f"CASE WHEN {disguised} THEN {self.dialect.text(self.cells.raw(column))} END"
+            self.items.append(("originals", column.name, original, "text"))
+
+    def add_stray(self, column: Column) -> None:
+        if stray := self.cells.is_stray(column):
+            self._add_flag("stray", column.name, stray)
+
+    def add_extra(self, name: str, expression: str) -> None:
+        self.items.append(("extras", name, self.dialect.number(expression), "number"))
+
+    def read(self, session: Session, rest: str) -> Rows:
+        """`rest` follows FROM, and calls the rows `s`."""
+        selected = ", ".join(f"{sql} AS timv_{place}" for place, (*_, sql, _) in enumerate(self.items))
+        frame = session.read(f"SELECT {selected} FROM {rest}", [item[-1] for item in self.items])
+        parts: dict[str, dict[str, pd.Series]] = defaultdict(dict)
+        for (part, name, *_), (_, cells) in zip(self.items, frame.items(), strict=True):
+            parts[part][name] = cells
+        names = "keys", "values", "unread_gaps", "originals", "stray", "extras"
+        return Rows(*(pd.DataFrame(parts[part], frame.index, copy=False) for part in names))
+
+    def _add_flag(self, part: str, name: str, condition: str) -> None:
+        self.items.append((part, name, self.dialect.number(flag(condition)), "number"))

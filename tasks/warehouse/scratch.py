@@ -1,0 +1,111 @@
+"""A run's working tables, and clearing away what any run left behind."""
+
+from typing import TYPE_CHECKING
+
+from timv.schemas.errors import SnapshotLost
+from timv.schemas.job import Stage
+from timv.schemas.table import KNN_COLUMNS
+from timv.tasks.warehouse.connection import Session, Warehouse
+from timv.tasks.warehouse.expressions import Cells
+from timv.tasks.warehouse.runs import latest_run
+from timv.tasks.warehouse.tables import Tables
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from timv.tasks.warehouse.reading import Rows, Selection
+
+
+class Scratch:
+    """The tables of one staged run. Rows are joined by `timv_row`, their number in the stage."""
+
+    def __init__(self, stage: Stage) -> None:
+        self.stage, self.warehouse = stage, Warehouse(stage.config)
+        self.tables, self.cells = Tables(self.warehouse), Cells(self.warehouse, stage.shape, stage.oddities)
+        parts = "stage", "changes", "patch", "refusals", "scores", "batches"
+        self.rows, self.changes, self.patch, self.refusals, self.scores, self.batches = (
+            self.tables.scratch(stage.run_id, part) for part in parts
+        )
+        # A full rebuild writes its gaps straight to their table, where they show once published.
+        self.gaps_are_staged = stage.incremental or stage.dry_run
+        self.cells_name = self.tables.cells_name(stage.shape)
+        self.gaps_name = self.tables.scratch_name(stage.run_id, "gaps") if self.gaps_are_staged else self.cells_name
+        self.gaps = self.tables.named(self.gaps_name)
+        self.patched = {
+            column.name: f"c{place}"
+            for place, column in enumerate(stage.shape.columns)
+            if stage.staged.gaps[column.name] and column.name in stage.manifest.proofs
+        }
+
+    @property
+    def score_types(self) -> dict[str, str]:
+        config, double = self.stage.config, self.warehouse.dialect.double_type
+        if not config.knn.enabled:
+            return {}
+        if not config.model.target:
+            return {KNN_COLUMNS[-1]: double}
+        target = self.stage.shape.by_name[config.model.target]
+        return dict(zip(KNN_COLUMNS, (target.plain, double, double), strict=True))
+
+    def create(self, session: Session) -> None:
+        dialect, shape = session.dialect, self.stage.shape
+        row = {"timv_row": dialect.row_type}
+        layouts = {
+            "patch": row | {alias: shape.by_name[name].plain for name, alias in self.patched.items()},
+            "refusals": row | {"reason": dialect.text_type},
+            "scores": row | self.score_types,
+            "batches": {"batch": "VARCHAR(40) PRIMARY KEY"},
+        }
+        for part, types in layouts.items():
+            self.tables.create(session, self.tables.scratch_name(self.stage.run_id, part), types, scratch=True)
+
+    def create_gaps_table(self, session: Session) -> None:
+        if not self.tables.exists(session, self.gaps_name):
+            text, double = session.dialect.text_type, session.dialect.double_type
+            types = {f"k{place}": c.plain for place, c in enumerate(self.stage.shape.key_columns)}
+            types |= {"generation": "INTEGER", "note": "INTEGER"}
+            types |= {"confidence": double, "low": double, "high": double, "fill": text, "original": text}
+            self.tables.create(session, self.gaps_name, types, scratch=self.gaps_are_staged)
+
+    def read(self, selection: "Selection", batch: range) -> "Rows":
+        selection.add_extra("row", "s.timv_row")
+        with self.warehouse.session() as session:
+            rows = selection.read(session, f"{self.rows} s WHERE s.timv_row BETWEEN {batch[0]} AND {batch[-1]}")
+        if len(rows) != len(batch):
+            raise SnapshotLost("the database lost this run's copy of the source")
+        return rows
+
+    def upload(self, step: str, batch: range, frames: "dict[str, pd.DataFrame]") -> None:
+        """All of a batch or none of it, and only once, however often the batch is retried."""
+        name = f"'{step} {batch.start}'"
+        with self.warehouse.session(writes=True) as session:
+            if not session.count(f"{self.batches} WHERE batch = {name}"):
+                session.run(f"INSERT INTO {self.batches} VALUES ({name})")
+                for table, frame in frames.items():
+                    session.write(table, frame)
+
+
+def clear_away(warehouse: Warehouse) -> None:
+    """Drop every run's scratch tables, and gaps that were never published. Hold the lock first."""
+    tables = Tables(warehouse)
+    with warehouse.session() as session:
+        ours = [n for n in session.reflect("get_table_names", tables.namespace) if n.startswith(tables.prefix)]
+    scratch = [name for name in ours if name.startswith(f"{tables.prefix}run_")]
+    if not scratch:
+        return
+    with warehouse.session(writes=True) as session:
+        for name in scratch:
+            session.run(f"DROP TABLE IF EXISTS {tables.named(name)}")
+        # Read only now: without its scratch tables, no stray run can still publish.
+        live = latest_run(session, tables)
+        for name in ours:
+            if not name.startswith(f"{tables.prefix}cells_"):
+                continue
+            if not live or name != live.cells_table:
+                session.run(f"DROP TABLE {tables.named(name)}")
+            elif any(not table.startswith(tables.scratch_name(live.run_id, "")) for table in scratch):
+                sweep(session, tables.named(name), live.generation)
+
+
+def sweep(session: Session, cells: str, generation: int) -> None:
+    session.run(f"DELETE FROM {cells} WHERE generation <> {generation}")

@@ -1,0 +1,82 @@
+"""Training a model on a sample."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from secrets import token_hex
+
+import numpy as np
+
+from timv.schemas.errors import TimvError
+from timv.schemas.manifest import Manifest, Trigger
+from timv.tasks.work.roles import MOSTLY_NULL, has_classes
+from timv.tasks.work.sample import Sample
+from timv.tasks.work.trained import Trained, model_frame
+from timv_core.applicability import find_segments
+from timv_core.columns import CategoryColumn, NumberColumn
+from timv_core.drift import Histogram
+from timv_core.filling import FillModel
+from timv_core.scoring import NeighbourModel
+
+
+class Candidate:
+    """A model that is not yet stored. Prefect passes it on without looking inside."""
+
+    def __init__(self, manifest: Manifest, trained: Trained) -> None:
+        self.manifest, self.trained = manifest, trained
+
+
+def learn(sample: Sample, trigger: Trigger, progress: Callable[[float], None]) -> Candidate:
+    config, roles = sample.config, sample.roles
+    held_out = sample.is_held_out(sample.rows)
+    rows = sample.rows.take(np.flatnonzero(~held_out)[: config.model.training_rows])
+    modelled = [name for name, role in roles.items() if role.use != "passed" and not role.protected]
+    targets = [n for n in modelled if roles[n].held_back in (None, MOSTLY_NULL) or config.rules(n).asks_for_fills]
+    barred = [name for name in modelled if not roles[name].is_predictor]
+    frame = model_frame(rows, roles, modelled)
+    fill = FillModel.fit(frame, config.model.method, snap=True, targets=targets, barred=barred, progress=progress)
+    values = fill.encoding.values(frame)
+    segments = find_segments(fill.encoding, fill.encoding.table(values)) if values else {}
+    histograms = list(map(Histogram.fit, fill.encoding.columns, values))
+    knn, keys = _neighbours(sample) if config.knn.enabled else (None, [])
+    now = datetime.now(UTC)
+    manifest = Manifest(
+        version=f"{now:%Y%m%d-%H%M%S}-{token_hex(2)}",
+        created_at=now,
+        trigger=trigger,
+        source=sample.source,
+        settings=config.training_settings(),
+        shape=sample.shape,
+        contract=sample.contract,
+        roles=roles,
+        census=sample.census,
+        trained_rows=len(rows),
+        held_out_rows=int(held_out.sum()),
+        proofs=fill.proofs,
+        knn_proof=knn.proof if knn else None,
+    )
+    return Candidate(manifest, Trained(fill, segments, histograms, knn, keys))
+
+
+def _neighbours(sample: Sample) -> tuple[NeighbourModel | None, list[str]]:
+    config, knn = sample.config, sample.config.knn
+    rows = sample.labelled.take(~sample.is_held_out(sample.labelled))
+    predictors = [name for name, role in sample.roles.items() if role.is_predictor]
+    if not predictors:
+        return None, []
+    target, labels = None, None
+    if name := config.model.target:
+        cells = rows.values[name]
+        if cells.isna().all():
+            raise TimvError(f"the target {name!r} is NULL in every row, so there is nothing to learn it from")
+        target = CategoryColumn.fit(name, cells) if has_classes(cells, config.rules(name)) else NumberColumn.fit(name, cells, False)
+        labels = target.encode(cells)
+    model = NeighbourModel.fit(
+        model_frame(rows, sample.roles, predictors),
+        target,
+        labels,
+        count=knn.neighbours,
+        metric=knn.metric,
+        limit=knn.reference_rows,
+        weights=rows.extras["weight"].to_numpy() if "weight" in rows.extras else None,
+    )
+    return model, rows.key_texts.iloc[model.origins].tolist()

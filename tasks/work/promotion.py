@@ -1,0 +1,72 @@
+"""Whether a new model may replace the current one."""
+
+from timv.schemas.config import TUNING_SETTINGS
+from timv.schemas.errors import TimvError, Transient
+from timv.schemas.manifest import Manifest, State
+from timv.schemas.records import Decision
+from timv.tasks.store.versions import Store
+from timv.tasks.work.learning import Candidate
+from timv.tasks.work.sample import Sample
+from timv.tasks.work.trained import Trained, model_frame
+from timv_core.evaluation import compare_fills, compare_votes
+from timv_core.vocabulary import Contest
+
+
+def decide(sample: Sample, candidate: Candidate, state: State) -> Decision:
+    rival = stored_candidate(sample, state.current) if state.current else None
+    if rival and not fits(sample, rival.manifest):
+        rival = None
+    fills, votes = contests(sample, candidate, rival)
+    bar = f"model {state.current}" if rival else "mean/mode"
+    worse = [what for what, found in (("fills", fills), ("KNN predictions", votes)) if found and found.challenger_is_worse]
+    why = f"no worse than {bar} on held-out rows" if fills or votes else "too few rows to hold some out for a comparison"
+    if worse:
+        why = f"its {' and '.join(worse)} are worse than those of {bar} on held-out rows"
+    elif state.held:
+        why = f"a rollback holds model {state.current}: `timv models release` lifts it"
+    return Decision(
+        version=candidate.manifest.version,
+        promoted=not worse and not state.held,
+        why=why,
+        rival=state.current if rival else None,
+        fills=fills,
+        votes=votes,
+    )
+
+
+def stored_candidate(sample: Sample, version: str) -> Candidate | None:
+    """None for a damaged version, which must not stand in the way of a sound one."""
+    try:
+        return Candidate(Store(sample.config).manifest(version), Trained.load(sample.config, version))
+    except Transient:
+        raise
+    except TimvError:
+        return None
+
+
+def fits(sample: Sample, manifest: Manifest) -> bool:
+    """Whether a model can be tried on the sample's held-out rows."""
+    used = {name: role.use for name, role in manifest.roles.items() if role.use != "passed"}
+    return (
+        manifest.source == sample.source
+        and manifest.held_out_rows > 0
+        and not manifest.misfits(sample.shape)
+        and TUNING_SETTINGS.issuperset(manifest.edits(sample.config))
+        and all(name in sample.rows.values and sample.roles[name].use in (use, "passed") for name, use in used.items())
+    )
+
+
+def contests(sample: Sample, challenger: Candidate, holder: Candidate | None) -> tuple[Contest | None, Contest | None]:
+    """Of the fills and of the KNN predictions, on rows that neither model trained on."""
+    models = [model for model in (holder, challenger) if model]
+    roles = {n: r for model in models for n, r in model.manifest.roles.items() if r.use != "passed" and not r.protected}
+    rows = sample.rows.take(sample.is_held_out(sample.rows))
+    if not len(rows):
+        return None, None
+    frame, ours = model_frame(rows, roles, list(roles)), challenger.trained
+    fills, votes = compare_fills(frame, ours.fill, holder.trained.fill if holder else None), None
+    if holder and holder.trained.knn and ours.knn and (target := sample.config.model.target):
+        rows = sample.labelled.take(sample.is_held_out(sample.labelled))
+        frame = model_frame(rows, roles, list(roles))
+        votes = compare_votes(frame, rows.values[target], ours.knn, holder.trained.knn)
+    return fills, votes
