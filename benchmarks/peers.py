@@ -91,7 +91,9 @@ class LightGBM(PerColumn):
         categories = [other - (other > place) for other in self.levels if other != place]
         rows = lightgbm.Dataset(*training, categorical_feature=categories)
         stop = lightgbm.early_stopping(10, verbose=False)
-        model = lightgbm.train(settings, rows, 200, [rows.create_valid(*held_out)], callbacks=[stop])
+        model = lightgbm.train(
+            settings, rows, 200, [rows.create_valid(*held_out)], callbacks=[stop]
+        )
         if classes == 2:
             return lambda inputs: model.predict(inputs) > 0.5
         return (lambda inputs: model.predict(inputs).argmax(1)) if classes else model.predict

@@ -84,7 +84,13 @@ def _failures(frame: "pd.DataFrame", tests: dict[str, list[tuple[str, Any]]]) ->
     except pandera.errors.SchemaErrors as errors:
         cases = errors.failure_cases
     reasons = cases["column"].astype("str") + " " + cases["check"].astype("str")
-    return pd.DataFrame({"row": cases["index"].astype("int64"), "column": cases["column"], "reason": reasons.str.replace("not_nullable", "is required")})
+    return pd.DataFrame(
+        {
+            "row": cases["index"].astype("int64"),
+            "column": cases["column"],
+            "reason": reasons.str.replace("not_nullable", "is required"),
+        }
+    )
 
 
 def as_text(value: object) -> str:

@@ -1,5 +1,10 @@
 """The errors that users see. Each is one line, with no password and no cell value."""
 
+import re
+
+_QUOTED = re.compile(r"""(?<!\w)(["'«]).*?(\1(?!\w)|»|$)""")
+_WORD = re.compile(r"\w+")
+
 
 class TimvError(Exception):
     """Trying again would not help."""
@@ -13,6 +18,10 @@ class SnapshotLost(TimvError):
     """The run's lock or its copy of the source is gone, so it must start again from the read."""
 
 
+class Busy(TimvError):
+    """Another run holds the lock."""
+
+
 class Outage(TimvError):
     """The source looks broken, and fills would hide that."""
 
@@ -20,3 +29,13 @@ class Outage(TimvError):
 def listed(names: list[str], most: int = 5) -> str:
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(map(repr, names[:most])) + more
+
+
+def without_values(line: str, harmless: str = "") -> str:
+    """Cut the line at the first quotation that is not from `harmless`, and mask such numbers."""
+    known = set(_WORD.findall(harmless))
+    for quotation in _QUOTED.finditer(line):
+        if not known.issuperset(_WORD.findall(quotation[0])):
+            line = line[: quotation.start()] + "…"
+            break
+    return re.sub(r"(?<!^)\b\d\w+", lambda found: found[0] if found[0] in known else "…", line)

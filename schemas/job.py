@@ -19,6 +19,7 @@ class Published(Record):
     run_id: str
     at: datetime
     version: str
+    incremental: bool
     source: str
     settings: str  # a digest of all that decides the output, other than the rows and the model
     generation: int  # marks the fills of one full rebuild and of the incremental runs after it

@@ -45,12 +45,16 @@ class Manifest(Record):
             if today is None:
                 found.append(f"column {column.name!r} was dropped")
             elif today.declared != column.declared:
-                found.append(f"column {column.name!r} went from {column.declared} to {today.declared}")
+                found.append(
+                    f"column {column.name!r} went from {column.declared} to {today.declared}"
+                )
         return found + ["the key changed"] * (shape.key != self.shape.key)
 
     @property
     def baseline(self) -> Baseline:
-        return Baseline(label="training", at=self.created_at, source=self.source, census=self.census)
+        return Baseline(
+            label="training", at=self.created_at, source=self.source, census=self.census
+        )
 
 
 class State(Record):

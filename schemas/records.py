@@ -95,6 +95,17 @@ class Finding(Record):
     is_drift: bool = True  # or else too small to call for a retrain
 
 
+class Decision(Record):
+    """The result of a training run."""
+
+    version: str
+    promoted: bool
+    why: str
+    rival: str | None = None  # a version, or None for mean/mode
+    fills: Contest | None = None
+    votes: Contest | None = None
+
+
 class Scored(Record):
     """The result of a scoring run."""
 
@@ -108,17 +119,7 @@ class Scored(Record):
     findings: list[Finding]
     asks_for_retrain: bool
     warnings: list[str]
-
-
-class Decision(Record):
-    """The result of a training run."""
-
-    version: str
-    promoted: bool
-    why: str
-    rival: str | None = None  # a version, or None for mean/mode
-    fills: Contest | None = None
-    votes: Contest | None = None
+    training: Decision | None = None  # where `run` had to train first
 
 
 def _added(ours: dict[str, int], theirs: dict[str, int]) -> dict[str, int]:

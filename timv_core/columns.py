@@ -156,8 +156,12 @@ class CategoryColumn:
         """A copy of `series` with `values` in those rows, and a wider dtype only if it needs one."""
         if isinstance(series.dtype, pd.CategoricalDtype):
             needed = self._index[np.unique(values).astype(np.intp)]
-            series = series.cat.add_categories([c for c in needed if c not in series.cat.categories])
-        elif series.isna().all() and (series.dtype.kind in "fmM" or series.dtype == "null[pyarrow]"):
+            series = series.cat.add_categories(
+                [c for c in needed if c not in series.cat.categories]
+            )
+        elif series.isna().all() and (
+            series.dtype.kind in "fmM" or series.dtype == "null[pyarrow]"
+        ):
             series = series.astype(object)  # pandas gives a column of nothing but gaps any dtype
         return _assigned(series, rows, self.decode(values, series.dtype))
 

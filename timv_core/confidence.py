@@ -55,7 +55,9 @@ class Margin:
         held, model = len(errors), None
         if held >= 100 and errors.any() and len(lesson.predictors):
             sizes = np.log(errors + 0.1 * errors.mean())
-            spread = replace(lesson, rows=lesson.rows[:held], truth=sizes, folds=Folds(held, held, 2))
+            spread = replace(
+                lesson, rows=lesson.rows[:held], truth=sizes, folds=Folds(held, held, 2)
+            )
             model, log_spreads, _ = fit_boosted(spread, Plan.for_size(held // 2, 0).sketch())
             errors = errors / np.exp(log_spreads)
         rank = min(int(np.ceil(COVERAGE * (held + 1))), held) - 1

@@ -45,7 +45,9 @@ class FillModel:
     def __post_init__(self) -> None:
         used = [gaussian.columns for gaussian in self.gaussians]
         for model in self.models:
-            guesser = model.guesser.trees if isinstance(model.guesser, Neighbours) else model.guesser
+            guesser = (
+                model.guesser.trees if isinstance(model.guesser, Neighbours) else model.guesser
+            )
             for trees in (guesser, getattr(model.confidence, "log_spread", None)):
                 if isinstance(trees, Boosted):
                     used.append(np.r_[trees.predictors, trees.start.column if trees.start else 0])
@@ -132,7 +134,12 @@ class FillModel:
         return {name: _joined(fills) for name, fills in found.items() if fills}
 
     def _fill_column(
-        self, model: ColumnModel, table: Table, rows: Indices, confidence: bool, seeds: Hashes | None
+        self,
+        model: ColumnModel,
+        table: Table,
+        rows: Indices,
+        confidence: bool,
+        seeds: Hashes | None,
     ) -> Fills:
         column, guess = self.encoding.columns[model.column], model.guesser.guess(table, rows)
         if seeds is None:
@@ -144,7 +151,9 @@ class FillModel:
             return Fills(rows, values)
         if isinstance(model.confidence, Calibration):
             # Only the best guess has a calibrated probability.
-            probability = np.where(values == guess.value, model.confidence.probability(guess), np.nan)
+            probability = np.where(
+                values == guess.value, model.confidence.probability(guess), np.nan
+            )
             return Fills(rows, values, probability)
         assert isinstance(column, NumberColumn)
         margin = model.confidence.of(table, rows)
@@ -161,7 +170,9 @@ class FillModel:
         value, certainty = model.guesser.guess(table, np.arange(len(row) + 1))
         moves = np.abs(value - value[-1])
         if self.encoding.is_category[model.column]:
-            moves = certainty[-1] - np.where(moves == 0, certainty, np.minimum(certainty, 1 - certainty) / 2)
+            moves = certainty[-1] - np.where(
+                moves == 0, certainty, np.minimum(certainty, 1 - certainty) / 2
+            )
         ranked = [i for i in np.argsort(-moves[:-1], kind="stable") if moves[i] > 0]
         return {self.encoding.names[i]: float(moves[i]) for i in ranked}
 

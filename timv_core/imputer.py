@@ -18,7 +18,9 @@ from timv_core.threads import in_threads
 from timv_core.vocabulary import Method
 
 
-class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=("transform",)):
+class Imputer(
+    OneToOneFeatureMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=("transform",)
+):
     """Fills every gap in number, category and boolean columns, and passes the others through.
 
     Parameters
@@ -111,14 +113,18 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, auto_wrap_o
         files = archive.seal({"imputer": about}, packing.pack({"fill": self.model_}))
         Path(folder).mkdir(parents=True, exist_ok=True)
         if (Path(folder) / archive.MANIFEST).exists():
-            raise FileExistsError(f"{folder} already holds a model, and models are never overwritten")
+            raise FileExistsError(
+                f"{folder} already holds a model, and models are never overwritten"
+            )
         for name, content in files.items():
             (Path(folder) / name).write_bytes(content)
 
     @classmethod
     def load(cls, folder: str | PathLike[str]) -> Self:
         """Read what `save` wrote, or the fill model of a version in the flows' store."""
-        manifest, files = archive.unseal(str(folder), lambda name: (Path(folder) / name).read_bytes())
+        manifest, files = archive.unseal(
+            str(folder), lambda name: (Path(folder) / name).read_bytes()
+        )
         model = packing.unpack(files)["fill"]
         stored = {"parameters": {}, "columns": model.encoding.names, "named": True, "gappy": []}
         about = manifest.get("imputer", stored)

@@ -64,7 +64,9 @@ class IMV:
 
 def _save(path: str, part: object) -> None:
     """One record with a field of bytes for each packed file, which needs no pickle."""
-    files = {name: np.frombuffer(data, np.uint8) for name, data in packing.pack({"part": part}).items()}
+    files = {
+        name: np.frombuffer(data, np.uint8) for name, data in packing.pack({"part": part}).items()
+    }
     layout = [(name, np.uint8, data.shape) for name, data in files.items()]
     np.save(path, np.array(tuple(files.values()), layout), allow_pickle=False)
 

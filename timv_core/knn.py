@@ -66,7 +66,9 @@ class _Neighbours(BaseEstimator):
         check_is_fitted(self)
         count = _positive("n_neighbors", self.n_neighbors if n_neighbors is None else n_neighbors)
         if X is None:
-            found = self.model_.reference.among_themselves(np.arange(len(self.model_.origins)), count)
+            found = self.model_.reference.among_themselves(
+                np.arange(len(self.model_.origins)), count
+            )
         else:
             found = self.model_.neighbours(as_frame(self, X, reset=False), count)
         rows = np.where(found.rows == NOBODY, NOBODY, self.model_.origins[found.rows])
@@ -89,7 +91,9 @@ class _Neighbours(BaseEstimator):
 
 
 class KNNClassifier(ClassifierMixin, _Neighbours):
-    __doc__ = f"The neighbours' vote. A row with no neighbour gets the prior.\n{_Neighbours.__doc__}"
+    __doc__ = (
+        f"The neighbours' vote. A row with no neighbour gets the prior.\n{_Neighbours.__doc__}"
+    )
 
     def predict_proba(self, X: Any) -> Floats:
         return self._estimates(X)[:, self._places]

@@ -56,9 +56,16 @@ def pack(parts: dict[str, Any]) -> dict[str, bytes]:
             dtype = value.dtype.name
             pools[dtype].append(value.ravel())
             sizes[dtype] += value.size
-            return {"@": "array", "dtype": dtype, "at": sizes[dtype] - value.size, "shape": value.shape}
+            return {
+                "@": "array",
+                "dtype": dtype,
+                "at": sizes[dtype] - value.size,
+                "shape": value.shape,
+            }
         if is_dataclass(value):
-            return {"@": type(value).__name__} | {f.name: getattr(value, f.name) for f in fields(value)}
+            return {"@": type(value).__name__} | {
+                f.name: getattr(value, f.name) for f in fields(value)
+            }
         if isinstance(value, np.number | np.bool_):
             return value.item()
         kind = type(value).__name__

@@ -55,9 +55,13 @@ class NeighbourModel:
     proof: Proof | None = None
 
     def __post_init__(self) -> None:
-        shapes = {part.shape for part in (self.reference.order, self.origins, self.labels, self.weights)}
+        shapes = {
+            part.shape for part in (self.reference.order, self.origins, self.labels, self.weights)
+        }
         require(len(shapes) == 1, "a label for each reference row")
-        require(not self.trees or within(self.trees.predictors, len(self.encoding.columns)), "trees")
+        require(
+            not self.trees or within(self.trees.predictors, len(self.encoding.columns)), "trees"
+        )
 
     @classmethod
     def fit(
@@ -89,7 +93,10 @@ class NeighbourModel:
         if not encoding.columns:
             raise ValueError("no number, category or boolean column to find neighbours by")
         table, rows = encoding.table(encoding.values(frame)), np.arange(len(frame))
-        columns, shuffled = np.arange(len(encoding.columns)), np.random.default_rng(0).permutation(rows)
+        columns, shuffled = (
+            np.arange(len(encoding.columns)),
+            np.random.default_rng(0).permutation(rows),
+        )
         classes = len(target.categories) if isinstance(target, CategoryColumn) else 0
         folds = Folds.for_size(len(rows))
         lesson = Lesson(encoding, table, columns, shuffled, labels[shuffled], classes, folds)
@@ -101,7 +108,9 @@ class NeighbourModel:
         else:
             trees = fit_boosted(lesson) if len(rows) >= _FEWEST_FOR_TREES else None
             importance = column_weights(lesson, trees.importance if trees else None)
-            measure = Metric.weighted(encoding, table, rows, importance, labels if classes <= 2 else None)
+            measure = Metric.weighted(
+                encoding, table, rows, importance, labels if classes <= 2 else None
+            )
         reference = Reference.of(measure, table, rows)
         model = cls(encoding, reference, origins, count, target, labels, weights / weights.min())
         return model._evaluated(lesson, trees) if target else model
@@ -163,7 +172,9 @@ class NeighbourModel:
         return self.trees.predict(table, np.arange(table.rows)) if self.trees else None
 
     def _ballots(self, found: Found, trees: Array | None, new: Flags | bool = True) -> _Ballots:
-        votes = found.closeness(0 if self.reference.metric.is_ratio else 1) * self.weights[found.rows]
+        votes = (
+            found.closeness(0 if self.reference.metric.is_ratio else 1) * self.weights[found.rows]
+        )
         rest = np.full(len(votes), 0.0 if trees is None else _TREES_SHARE) * new
         votes *= ((1 - rest) / np.maximum(votes.sum(axis=1), 1e-300))[:, None]
         return _Ballots(found, self.labels[found.rows], votes, trees, rest)
@@ -207,7 +218,9 @@ class NeighbourModel:
 
         def squared_error(predictions: Array | None) -> float:
             expected = truth[:, None] == np.arange(self.classes) if self.classes else truth
-            return float(np.sum((self._estimates(self._ballots(found, predictions)) - expected) ** 2))
+            return float(
+                np.sum((self._estimates(self._ballots(found, predictions)) - expected) ** 2)
+            )
 
         predictions = None
         # Trees learn from the sample as it is, so they would undo its weights.
@@ -216,15 +229,20 @@ class NeighbourModel:
             if squared_error(predictions) >= squared_error(None):
                 predictions = None
         plain = self.trivial_guess
-        guesses = np.nan_to_num(self._scores(self._ballots(found, predictions)).prediction, nan=plain)
+        guesses = np.nan_to_num(
+            self._scores(self._ballots(found, predictions)).prediction, nan=plain
+        )
         error, baseline = (
-            float(np.average(lesson.losses(values), weights=weights)) ** (1 if self.classes else 0.5)
+            float(np.average(lesson.losses(values), weights=weights))
+            ** (1 if self.classes else 0.5)
             for values in (guesses, np.full(len(held), plain))
         )
         main = [self.encoding.names[axis.column] for axis in self.reference.metric.axes[:5]]
         measure = "error rate" if self.classes else "RMSE"
         proof = Proof("knn", error < baseline, measure, error, baseline, len(held), main)
-        return replace(self, trees=trees.model if trees and predictions is not None else None, proof=proof)
+        return replace(
+            self, trees=trees.model if trees and predictions is not None else None, proof=proof
+        )
 
 
 def _sample(strata: Indices, limit: int) -> tuple[Indices, Floats]:

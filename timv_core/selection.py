@@ -9,7 +9,13 @@ from timv_core.arrays import Floats
 from timv_core.boosting.model import Boosted, BoostedFit, best_guess, fit_boosted
 from timv_core.confidence import Calibration, Donors, Margin
 from timv_core.guess import Constant, Guess, Lesson
-from timv_core.neighbours.filler import MAX_REFERENCE, NEIGHBOURS, Neighbours, column_weights, fit_neighbours
+from timv_core.neighbours.filler import (
+    MAX_REFERENCE,
+    NEIGHBOURS,
+    Neighbours,
+    column_weights,
+    fit_neighbours,
+)
 from timv_core.tmi import TmiTree, fit_tmi
 from timv_core.vocabulary import Method, Proof
 
@@ -44,7 +50,9 @@ def fit_column_model(lesson: Lesson, method: Method) -> ColumnModel:
     if len(lesson.rows) >= _FEWEST_ROWS and len(lesson.predictors) and np.ptp(lesson.truth):
         chosen = {"auto": _best, "boosted": _boosted, "tmi": _tmi, "knn": _knn}[method](lesson)
     baseline = _error(lesson, plain.held_out)
-    learnable = _error(lesson, chosen.held_out) < baseline and _beats_chance(lesson, chosen.held_out)
+    learnable = _error(lesson, chosen.held_out) < baseline and _beats_chance(
+        lesson, chosen.held_out
+    )
     if method == "auto" and not learnable:
         chosen = plain
     main = [i for i in np.argsort(-chosen.importance)[:5] if learnable and chosen.importance[i] > 0]
@@ -80,7 +88,9 @@ def _tmi(lesson: Lesson) -> _Candidate:
 
 def _boosted(lesson: Lesson) -> _Candidate:
     trees = fit_boosted(lesson)
-    return _Candidate("boosted", trees.model, best_guess(trees.held_out), _importance(lesson, trees))
+    return _Candidate(
+        "boosted", trees.model, best_guess(trees.held_out), _importance(lesson, trees)
+    )
 
 
 def _knn(lesson: Lesson) -> _Candidate:
@@ -90,7 +100,9 @@ def _knn(lesson: Lesson) -> _Candidate:
 
 def _best(lesson: Lesson) -> _Candidate:
     trees = fit_boosted(lesson)
-    alone = _Candidate("boosted", trees.model, best_guess(trees.held_out), _importance(lesson, trees))
+    alone = _Candidate(
+        "boosted", trees.model, best_guess(trees.held_out), _importance(lesson, trees)
+    )
     trial = min(lesson.folds.held, _TRIAL_ROWS)
     price = 0.003 + _GAIN_PER_REFERENCE_ROW * min(len(lesson.rows), MAX_REFERENCE)
     baseline = _error(lesson, _mean_or_mode(lesson).held_out, trial)
@@ -127,7 +139,9 @@ def _beats_chance(lesson: Lesson, held_out: Guess) -> bool:
         return False
     if not lesson.classes:
         return bool(np.corrcoef(guesses, truth)[0, 1] * np.sqrt(len(truth)) > _SIGMAS)
-    said, true = (np.bincount(v.astype(int), minlength=lesson.classes) / len(v) for v in (guesses, truth))
+    said, true = (
+        np.bincount(v.astype(int), minlength=lesson.classes) / len(v) for v in (guesses, truth)
+    )
     chance = said @ true
     variance = (chance + chance**2 - said * true @ (said + true)) / len(truth)
     return bool(np.mean(guesses == truth) - chance > _SIGMAS * np.sqrt(max(variance, 0)))

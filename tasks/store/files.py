@@ -60,7 +60,11 @@ class Files:
         except (FileExistsError, FileNotFoundError):
             raise
         except ImportError as error:
-            raise TimvError(f"model.store needs a package: pip install \".[s3]\" for S3 ({error})") from None
+            raise TimvError(
+                f'model.store needs a package: pip install ".[s3]" for S3 ({error})'
+            ) from None
         except Exception as error:
             passing = re.search("Connect|Timeout", type(error).__name__)
-            raise (Transient if passing else TimvError)(f"the model store {self.label}: {error}") from None
+            raise (Transient if passing else TimvError)(
+                f"the model store {self.label}: {error}"
+            ) from None

@@ -11,11 +11,20 @@ from timv.schemas.records import Baseline, Census, Decision
 from timv.tasks.store.versions import Store
 
 
-def _entry(state: State, action: str, versions: list[str], why: str, **changes: Any) -> dict[str, Any]:
-    return {"action": action, "versions": versions, "why": why, "state": state.model_copy(update=changes)}
+def _entry(
+    state: State, action: str, versions: list[str], why: str, **changes: Any
+) -> dict[str, Any]:
+    return {
+        "action": action,
+        "versions": versions,
+        "why": why,
+        "state": state.model_copy(update=changes),
+    }
 
 
-def record_training(store: Store, manifest: Manifest, judge: Callable[[State], Decision]) -> Decision:
+def record_training(
+    store: Store, manifest: Manifest, judge: Callable[[State], Decision]
+) -> Decision:
     """`judge` gives the decision for a state, and is asked again if that state is overtaken."""
 
     def decide(state: State) -> dict[str, Any]:
@@ -26,20 +35,32 @@ def record_training(store: Store, manifest: Manifest, judge: Callable[[State], D
         if decision.promoted:
             changes["current"] = manifest.version
         action = "promoted" if decision.promoted else "stored"
-        return _entry(state, action, [manifest.version], decision.why, **changes) | {"decision": decision}
+        return _entry(state, action, [manifest.version], decision.why, **changes) | {
+            "decision": decision
+        }
 
     decision = store.append(decide).decision
     assert decision is not None
     return decision
 
 
-def record_dry_run(store: Store, version: str) -> None:
-    store.append(lambda state: _entry(state, "stored", [version], "trained for a dry run"))
+def record_dry_run(store: Store, version: str) -> Decision:
+    decision = Decision(version=version, promoted=False, why="it was trained for a dry run")
+    store.append(
+        lambda state: _entry(state, "stored", [version], decision.why) | {"decision": decision}
+    )
+    return decision
 
 
 def accept(store: Store, source: str, census: Census) -> None:
-    baseline = Baseline(label="the accepted change", at=datetime.now(UTC), source=source, census=census)
-    store.append(lambda state: _entry(state, "accepted", [], "a sudden change in the source", accepted=baseline))
+    baseline = Baseline(
+        label="the accepted change", at=datetime.now(UTC), source=source, census=census
+    )
+    store.append(
+        lambda state: _entry(
+            state, "accepted", [], "a sudden change in the source", accepted=baseline
+        )
+    )
 
 
 def promote(store: Store, version: str) -> Entry:
@@ -56,7 +77,9 @@ def roll_back(store: Store, version: str | None) -> Entry:
     def decide(state: State) -> dict[str, Any]:
         chosen = version or _predecessor(store, state)
         _require_sound(store, chosen)
-        return _entry(state, "rolled back", [chosen], f"from {state.current}", current=chosen, held=True)
+        return _entry(
+            state, "rolled back", [chosen], f"from {state.current}", current=chosen, held=True
+        )
 
     return store.append(decide)
 
@@ -65,16 +88,16 @@ def release(store: Store) -> Entry:
     def decide(state: State) -> dict[str, Any]:
         if not state.held:
             raise TimvError("no rollback is being held")
-        return _entry(state, "released", [], "new versions may be promoted again", held=False, tried=None)
+        return _entry(
+            state, "released", [], "new versions may be promoted again", held=False, tried=None
+        )
 
     return store.append(decide)
 
 
 def prune(store: Store, keep: int, in_use: set[str]) -> list[str]:
     """Remove all but the newest `keep` versions, the current one and those `in_use`."""
-    present = store.versions()
-    order = {version: n for n, entry in reversed(list(enumerate(store.history()))) for version in entry.versions}
-    oldest = sorted(present, key=lambda v: (v[:15], order.get(v, len(order))))[: max(len(present) - keep, 0)]
+    oldest = store.versions_by_age()[::-1][keep:]
     if not set(oldest) - in_use - {store.state().current}:
         return []
 
@@ -97,11 +120,17 @@ def _predecessor(store: Store, state: State) -> str:
     """The version that was live before the current one was last promoted."""
     present, before, found = store.versions(), None, None
     for entry in store.history():
-        if entry.action == "promoted" and entry.versions == [state.current] and before != state.current:
+        if (
+            entry.action == "promoted"
+            and entry.versions == [state.current]
+            and before != state.current
+        ):
             found = before
         before = entry.state.current
     if found not in present:
-        raise TimvError("there is no earlier live version in the store: name one from `timv models`")
+        raise TimvError(
+            "there is no earlier live version in the store: name one from `timv models`"
+        )
     return str(found)
 
 

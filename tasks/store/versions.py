@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from timv.schemas.config import Config
-from timv.schemas.errors import TimvError
+from timv.schemas.errors import TimvError, Transient
 from timv.schemas.manifest import Entry, Manifest, State
 from timv.tasks.store.files import Files
 from timv_core import archive
@@ -34,6 +34,10 @@ class Store:
         """By name, which is by time to the second. One with no manifest was never finished."""
         found = self.files.matching(f"{_VERSION}/{archive.MANIFEST}", "versions")
         return [path.partition("/")[0] for path in found]
+
+    def versions_by_age(self) -> list[str]:
+        seen = [version for entry in self.history() for version in entry.versions]
+        return sorted(self.versions(), key=lambda v: (v.rpartition("-")[0], [*seen, v].index(v)))
 
     def save(self, manifest: Manifest, contents: dict[str, bytes]) -> None:
         for name, content in archive.seal(json.loads(manifest.model_dump_json()), contents).items():
@@ -60,13 +64,29 @@ class Store:
     def state(self) -> State:
         return self._newest()[1]
 
+    def require_current(self) -> str:
+        if not (version := self.state().current):
+            raise TimvError("there is no current model for this output: run `timv train`")
+        return version
+
+    def sound_manifest(self, version: str | None) -> Manifest | None:
+        """None for a damaged version, which must not stand in the way of training a sound one."""
+        try:
+            return self.manifest(version) if version and self.contents(version) else None
+        except Transient:
+            raise
+        except TimvError:
+            return None
+
     def append(self, decide: Callable[[State], dict[str, Any]]) -> Entry:
         """Add the entry that `decide` makes of the state. If another writer is first, decide again."""
         while True:
             number, state = self._newest()
             entry = Entry(**decide(state), at=datetime.now(UTC))
             with suppress(FileExistsError):
-                self.files.create(f"history/{number + 1:08d}.json", entry.model_dump_json(indent=1).encode())
+                self.files.create(
+                    f"history/{number + 1:08d}.json", entry.model_dump_json(indent=1).encode()
+                )
                 return entry
 
     def _opened(self, reader: Callable[..., Any], version: str) -> Any:
@@ -93,4 +113,6 @@ class Store:
         try:
             return Entry.model_validate_json(self.files.read(f"history/{name}"))
         except ValidationError:
-            raise TimvError(f"{self.files.root}/history/{name} is damaged: restore or delete it") from None
+            raise TimvError(
+                f"{self.files.root}/history/{name} is damaged: restore or delete it"
+            ) from None

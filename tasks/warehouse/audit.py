@@ -17,7 +17,9 @@ def audit_run(scratch: Scratch, tally: Tally) -> None:
         for audit in (_rows, _gaps):
             for what, found, expected in audit(session, scratch, tally):
                 if found != expected:
-                    raise TimvError(f"audit failed: {found:,} {what}, where there should be {expected:,}")
+                    raise TimvError(
+                        f"audit failed: {found:,} {what}, where there should be {expected:,}"
+                    )
 
 
 def _rows(session: Session, scratch: Scratch, tally: Tally) -> Iterator[tuple[str, int, int]]:
@@ -43,18 +45,30 @@ def _gaps(session: Session, scratch: Scratch, tally: Tally) -> Iterator[tuple[st
         yield "gaps have a key", keyed, cells
         place, outcome = unpack_note(note)
         (filled if outcome == Outcome.FILLED else explained)[place] += cells
-    breaches = {name: flag(test) for name in scratch.patched if (test := _breaks_range(scratch, name))}
+    breaches = {
+        name: flag(test) for name in scratch.patched if (test := _breaks_range(scratch, name))
+    }
     patch = counts(session, [*scratch.patched.values(), *breaches.values()], scratch.patch)
     for place, name in enumerate(stage.shape.by_name):
         fills = patch.get(scratch.patched.get(name, ""), 0)
         yield f"fills of {name!r} are on record", filled[place], fills
         yield f"NULLs of {name!r} have a reason", explained[place], gaps[name] - fills
-        yield f"fills of {name!r} are outside its min and max", patch.get(breaches.get(name, ""), 0), 0
+        yield (
+            f"fills of {name!r} are outside its min and max",
+            patch.get(breaches.get(name, ""), 0),
+            0,
+        )
 
 
 def _breaks_range(scratch: Scratch, name: str) -> str | None:
-    rules, column, dialect = scratch.stage.config.rules(name), scratch.stage.shape.by_name[name], scratch.warehouse.dialect
-    limits = [(sign, limit) for sign, limit in (("<", rules.min), (">", rules.max)) if limit is not None]
+    rules, column, dialect = (
+        scratch.stage.config.rules(name),
+        scratch.stage.shape.by_name[name],
+        scratch.warehouse.dialect,
+    )
+    limits = [
+        (sign, limit) for sign, limit in (("<", rules.min), (">", rules.max)) if limit is not None
+    ]
     kind = dialect.single_type if column.is_single else dialect.double_type
     cell = f"CAST({scratch.patched[name]} AS {kind})"
     return " OR ".join(f"{cell} {sign} CAST({limit!r} AS {kind})" for sign, limit in limits) or None

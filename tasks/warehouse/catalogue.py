@@ -21,7 +21,9 @@ def source_shape(session: Session, trained: Shape | None = None) -> Shape:
     if source.table:
         _require_table(session, source.table, source.namespace)
         columns = session.dialect.describe(session, source.namespace, source.table)
-        primary_key = session.reflect("get_pk_constraint", source.table, source.namespace)["constrained_columns"]
+        primary_key = session.reflect("get_pk_constraint", source.table, source.namespace)[
+            "constrained_columns"
+        ]
         references = session.reflect("get_foreign_keys", source.table, source.namespace)
         foreign = {name for reference in references for name in reference["constrained_columns"]}
         columns = [c.model_copy(update={"is_foreign_key": c.name in foreign}) for c in columns]
@@ -46,11 +48,18 @@ def check_configuration(session: Session, shape: Shape) -> None:
             f"timv needs the column name {listed(reserved)} for itself: rename it or leave it out,"
             " in a view or in source.query"
         )
-    mentions = [("source.key", name) for name in shape.key] + [("columns", n) for n in config.columns]
-    mentions += [("model.target", config.model.target), ("source.updated_at", config.source.updated_at)]  # type: ignore[list-item]
+    mentions = [("source.key", name) for name in shape.key] + [
+        ("columns", n) for n in config.columns
+    ]
+    mentions += [
+        ("model.target", config.model.target),
+        ("source.updated_at", config.source.updated_at),
+    ]  # type: ignore[list-item]
     for setting, name in mentions:
         if name is not None and name not in shape.by_name:
-            raise TimvError(f"{setting} names {name!r}, which is not a column of the source{_hint(name, names)}")
+            raise TimvError(
+                f"{setting} names {name!r}, which is not a column of the source{_hint(name, names)}"
+            )
     if config.source.updated_at and not shape.key:
         raise TimvError("source.updated_at needs a key, and the source has none: set source.key")
     if config.model.target in shape.key:
@@ -60,13 +69,17 @@ def check_configuration(session: Session, shape: Shape) -> None:
             raise TimvError(f"[columns.{name}]: {fault}")
 
 
-def _fault(column: Column, rules: ColumnRules, shape: Shape, config: Config, loose: bool) -> str | None:
+def _fault(
+    column: Column, rules: ColumnRules, shape: Shape, config: Config, loose: bool
+) -> str | None:
     identifies = column.name in (*shape.key, config.source.updated_at)
     if rules.asks_for_fills and (identifies or column.name == config.model.target):
         return "the key, the target and updated_at are never filled"
     if rules.missing and identifies:
         return "the key and updated_at cannot have missing values"
-    if column.kind == "binary" and rules.model_dump(exclude_defaults=True, exclude={"fill", "predictor"}):
+    if column.kind == "binary" and rules.model_dump(
+        exclude_defaults=True, exclude={"fill", "predictor"}
+    ):
         return "a binary column takes no rules"
     if column.kind == "binary" and (rules.fill or rules.predictor):
         return "a binary column cannot be modelled"
@@ -82,7 +95,9 @@ def _fault(column: Column, rules: ColumnRules, shape: Shape, config: Config, loo
 def _require_table(session: Session, table: str, namespace: str | None) -> None:
     if session.reflect("has_table", table, namespace):
         return
-    present = session.reflect("get_table_names", namespace) + session.reflect("get_view_names", namespace)
+    present = session.reflect("get_table_names", namespace) + session.reflect(
+        "get_view_names", namespace
+    )
     hint = ": give the schema as source.schema" if "." in table else _hint(table, present)
     raise TimvError(f"the source {session.warehouse.source_name} does not exist{hint}")
 
@@ -99,18 +114,30 @@ def _refuse_own_output(session: Session) -> None:
     source, output, sql = config.source, config.output, config.source.query or ""
     if source.table:
         if (source.table, source.namespace) == (output.table, output.namespace):
-            raise TimvError("the output is the source, which timv never writes to: name another output.table")
+            raise TimvError(
+                "the output is the source, which timv never writes to: name another output.table"
+            )
         if is_timv_output(session, source.namespace, source.table):
-            raise TimvError("the source is a table that timv filled: name the original table instead")
+            raise TimvError(
+                "the source is a table that timv filled: name the original table instead"
+            )
         if source.table in session.reflect("get_view_names", source.namespace):
             sql = session.reflect("get_view_definition", source.table, source.namespace) or ""
-    if source.namespace == output.namespace and re.search(
-        rf"""\b(FROM|JOIN)[\s(]+(["`]?\w+["`]?\.)?["`]?{re.escape(output.table)}(?![\w.])""", sql, re.I
-    ) and is_timv_output(session, output.namespace, output.table):
+    if (
+        source.namespace == output.namespace
+        and re.search(
+            rf"""\b(FROM|JOIN)[\s(]+(["`]?\w+["`]?\.)?["`]?{re.escape(output.table)}(?![\w.])""",
+            sql,
+            re.I,
+        )
+        and is_timv_output(session, output.namespace, output.table)
+    ):
         raise TimvError("the source reads from the output, so timv would learn from its own fills")
 
 
-def _with_actual_kinds(session: Session, columns: list[Column], trained: Shape | None) -> list[Column]:
+def _with_actual_kinds(
+    session: Session, columns: list[Column], trained: Shape | None
+) -> list[Column]:
     """Look at the values of untyped columns, and of all columns where a CSV import made them TEXT."""
     imported = all(column.declared.upper() in ("", "TEXT") for column in columns)
     settled = []
@@ -137,7 +164,11 @@ def _peek(session: Session, column: Column) -> Column:
         f" TOTAL(typeof(c) = 'blob'), COUNT(DISTINCT CASE WHEN {stray} THEN c END) FROM ({some})"
     )
     # One word among numbers, however often it comes, is some spelling of "unknown".
-    if numbers and not padded and (numbers >= 0.9 * cells or (words == 1 and numbers >= 0.3 * cells)):
+    if (
+        numbers
+        and not padded
+        and (numbers >= 0.9 * cells or (words == 1 and numbers >= 0.3 * cells))
+    ):
         plain = "TEXT" if texts > cells / 2 else "NUMERIC"
         return column.model_copy(update={"kind": "float", "plain": plain})
     return column.model_copy(update={"kind": "binary" if blobs else "text", "plain": "TEXT"})

@@ -47,4 +47,6 @@ def check_key(session: Session, cells: Cells, relation: str, census: Census) -> 
     key = ", ".join(map(cells.raw, shape.key_columns))
     repeats = f"SELECT {key} FROM {relation} s GROUP BY {key} HAVING COUNT(*) > 1"
     if repeated := session.count(f"({repeats}) k"):
-        raise TimvError(f"the key {listed(shape.key)} has duplicates, of {repeated:,} values: {way_out}")
+        raise TimvError(
+            f"the key {listed(shape.key)} has duplicates, of {repeated:,} values: {way_out}"
+        )

@@ -44,7 +44,9 @@ class Warehouse:
             self.url = self.url.set(database=str(self._file(url)))
             place = f"/{os.path.relpath(self.url.database or '', config.path.parent)}"
         source = config.source
-        what = ".".join(filter(None, (source.namespace, source.table))) if source.table else "a query"
+        what = (
+            ".".join(filter(None, (source.namespace, source.table))) if source.table else "a query"
+        )
         self.source_name = f"{what} in {self.url.get_backend_name()}://{place}"
 
     def relation(self, namespace: str | None, table: str) -> str:
@@ -90,10 +92,14 @@ class Warehouse:
 
     def _file(self, url: URL) -> Path:
         if url.database in (None, "", ":memory:"):
-            raise TimvError("source.url must name a database file: the output has to outlast the run")
+            raise TimvError(
+                "source.url must name a database file: the output has to outlast the run"
+            )
         path = self.config.path.parent / Path(url.database or "").expanduser()
         # A DuckDB query may read other files, and then the database only receives the output.
-        if not path.is_file() and not (self.dialect.driver == "duckdb" and self.config.source.query):
+        if not path.is_file() and not (
+            self.dialect.driver == "duckdb" and self.config.source.query
+        ):
             raise TimvError(f"there is no database file at {path}")
         return path
 
@@ -116,7 +122,9 @@ class Session:
 
     def read(self, sql: str, fields: list[Field]) -> "pd.DataFrame":
         url = self.warehouse.url
-        return self.warehouse.guarded(lambda: self.dialect.read(self.connection, url, sql, fields), sql)
+        return self.warehouse.guarded(
+            lambda: self.dialect.read(self.connection, url, sql, fields), sql
+        )
 
     def write(self, table: str, frame: "pd.DataFrame") -> None:
         if len(frame):
@@ -124,7 +132,9 @@ class Session:
 
     def reflect(self, method: str, *names: str | None) -> Any:
         """Ask SQLAlchemy's inspector."""
-        return self.warehouse.guarded(lambda: getattr(inspect(self.connection), method)(*names), str(names))
+        return self.warehouse.guarded(
+            lambda: getattr(inspect(self.connection), method)(*names), str(names)
+        )
 
     def commit(self) -> None:
         self.warehouse.guarded(self.connection.commit, "COMMIT")

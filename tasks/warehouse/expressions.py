@@ -20,7 +20,9 @@ class Cells:
     With `oddities`, columns that are known to hold none are left as they are, which is quicker.
     """
 
-    def __init__(self, warehouse: Warehouse, shape: Shape, oddities: Oddities | None = None) -> None:
+    def __init__(
+        self, warehouse: Warehouse, shape: Shape, oddities: Oddities | None = None
+    ) -> None:
         self.warehouse, self.dialect = warehouse, warehouse.dialect
         self.shape, self.oddities = shape, oddities
 
@@ -73,7 +75,9 @@ class Cells:
     def hash_of(self, columns: Sequence[Column]) -> str:
         parts = [self.dialect.fingerprint(self.raw(column), column) for column in columns]
         while True:
-            parts = [f"MD5({self.dialect.joined(group)})" for group in groups(parts, _HASHED_TOGETHER)]
+            parts = [
+                f"MD5({self.dialect.joined(group)})" for group in groups(parts, _HASHED_TOGETHER)
+            ]
             if len(parts) == 1:
                 return parts[0]
 

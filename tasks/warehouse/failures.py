@@ -4,14 +4,13 @@ import re
 
 from sqlalchemy import URL
 
-from timv.schemas.errors import TimvError, Transient
+from timv.schemas.errors import TimvError, Transient, without_values
 from timv.tasks.warehouse.dialects import Dialect
 
-_QUOTED = re.compile(r"""(?<!\w)(["'«]).*?(\1(?!\w)|»|$)""")
-_WORD = re.compile(r"\w+")
 
-
-def translated(error: BaseException, dialect: Dialect, url: URL, statement: str | None) -> TimvError:
+def translated(
+    error: BaseException, dialect: Dialect, url: URL, statement: str | None
+) -> TimvError:
     """With no `statement`, the error came from connecting, and can hold no cell value."""
     error = getattr(error, "orig", None) or error
     message = ": ".join(map(str, error.args)) or type(error).__name__
@@ -25,13 +24,3 @@ def translated(error: BaseException, dialect: Dialect, url: URL, statement: str 
         line = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", line)
     what = "cannot connect to the database" if statement is None else "the database says"
     return (Transient if is_transient else TimvError)(f"{what}: {line[:300]}")
-
-
-def without_values(line: str, harmless: str = "") -> str:
-    """Cut the line at the first quotation that is not from `harmless`, and mask such numbers."""
-    known = set(_WORD.findall(harmless))
-    for quotation in _QUOTED.finditer(line):
-        if not known.issuperset(_WORD.findall(quotation[0])):
-            line = line[: quotation.start()] + "…"
-            break
-    return re.sub(r"(?<!^)\b\d\w+", lambda found: found[0] if found[0] in known else "…", line)

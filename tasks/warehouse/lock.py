@@ -9,8 +9,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from timv.schemas.config import digest
-from timv.schemas.errors import TimvError
+from timv.schemas.errors import Busy, TimvError
 from timv.tasks.warehouse.connection import Session, Warehouse
+
+SCORING, TRAINING = "scoring", "training"
 
 
 class Lease:
@@ -39,7 +41,7 @@ def locked(
             on_wait(f"{busy}: waiting up to {wait:g} seconds")
             while not _try_lock(session, name, held):
                 if time.monotonic() > deadline:
-                    raise TimvError(f"{busy}: try later, or raise execution.wait_seconds")
+                    raise Busy(f"{busy}: try later, or raise execution.wait_seconds")
                 time.sleep(0.2)
         yield Lease(session)
 

@@ -37,8 +37,10 @@ def look_up(
     cells = Cells(session.warehouse, shape)
 
     def having_key(names: list[str]) -> str:
-        tests = (_equals(cells, f"s.{session.dialect.quote(name)}", column, value)
-                 for name, column, value in zip(names, shape.key_columns, key, strict=True))
+        tests = (
+            _equals(cells, f"s.{session.dialect.quote(name)}", column, value)
+            for name, column, value in zip(names, shape.key_columns, key, strict=True)
+        )
         return f" s WHERE {' AND '.join(tests)}"
 
     where = having_key([column.name for column in shape.key_columns])
@@ -46,17 +48,32 @@ def look_up(
     for column in shape.columns:
         if manifest.roles[column.name].use != "passed":
             selection.add_values(column, manifest.roles[column.name])
-    row = selection.read(session, (tables.output if shape.key else cells.keyed(session.warehouse.source)) + where)
+    row = selection.read(
+        session, (tables.output if shape.key else cells.keyed(session.warehouse.source)) + where
+    )
     if not len(row):
-        rejected = session.rows(f"SELECT {REJECT_REASON} FROM {tables.rejects}{where}") if shape.key else []
-        raise TimvError(f"that row was rejected: {rejected[0][0]}" if rejected else "no published row has that key")
+        rejected = (
+            session.rows(f"SELECT {REJECT_REASON} FROM {tables.rejects}{where}")
+            if shape.key
+            else []
+        )
+        raise TimvError(
+            f"that row was rejected: {rejected[0][0]}"
+            if rejected
+            else "no published row has that key"
+        )
     listing = f"SELECT {', '.join(PublishedGap._fields)} FROM {tables.fills}{having_key(fills_key(shape))}"
     places = {name: place for place, name in enumerate(run.column_types)}
-    gaps = sorted((PublishedGap(*gap) for gap in session.rows(listing)), key=lambda gap: places[gap.column_name])
+    gaps = sorted(
+        (PublishedGap(*gap) for gap in session.rows(listing)),
+        key=lambda gap: places[gap.column_name],
+    )
     for name in {gap.column_name for gap in gaps}.intersection(row.values):
         row.values[name] = row.values[name].where(np.zeros(len(row), bool))
     scored = [name for name in KNN_COLUMNS if name in run.column_types and shape.key]
-    scores = session.rows(f"SELECT {', '.join(scored)} FROM {tables.output}{where}")[0] if scored else ()
+    scores = (
+        session.rows(f"SELECT {', '.join(scored)} FROM {tables.output}{where}")[0] if scored else ()
+    )
     return row, gaps, dict(zip(scored, scores, strict=True))
 
 

@@ -15,11 +15,15 @@ _FILLS_COLUMNS = {
 }  # fmt: skip
 
 
-def check_ownership(session: Session, tables: Tables, shape: Shape, previous: Published | None) -> bool:
+def check_ownership(
+    session: Session, tables: Tables, shape: Shape, previous: Published | None
+) -> bool:
     """Refuse to overwrite what timv did not write. Return whether all its tables are there."""
     output = tables.names["output"]
     if len(output.encode()) > session.dialect.longest_name:
-        raise TimvError(f"output.table is longer than this database's {session.dialect.longest_name} bytes")
+        raise TimvError(
+            f"output.table is longer than this database's {session.dialect.longest_name} bytes"
+        )
     present = [name for name in tables.names.values() if tables.exists(session, name)]
     way_out = "name another output.table, or drop or rename it yourself"
     if present and not is_timv_output(session, tables.namespace, output):
@@ -28,7 +32,9 @@ def check_ownership(session: Session, tables: Tables, shape: Shape, previous: Pu
         ours = {*shape.by_name, *KNN_COLUMNS, *(previous.column_types if previous else ())}
         columns = session.dialect.describe(session, tables.namespace, output)
         if foreign := [column.name for column in columns if column.name not in ours]:
-            raise TimvError(f"{output!r} has the column {listed(foreign)}, which timv did not create: {way_out}")
+            raise TimvError(
+                f"{output!r} has the column {listed(foreign)}, which timv did not create: {way_out}"
+            )
         if not previous and session.count(tables.output):
             raise TimvError(f"{output!r} holds rows that timv did not publish: {way_out}")
     return len(present) == len(tables.names)
@@ -59,14 +65,22 @@ def give_shape(session: Session, scratch: Scratch) -> None:
         create_runs_table(session, tables)  # first, as it marks the others as timv's
     for part, types in layouts(scratch).items():
         if tables.exists(session, table := tables.names[part]):
-            _alter(session, tables, table, types, stage.previous.column_types if stage.previous else {})
+            _alter(
+                session, tables, table, types, stage.previous.column_types if stage.previous else {}
+            )
         else:
             tables.create(session, table, types)
             if stage.shape.key:
                 tables.index_for_joins(session, table, {c.name: c for c in stage.shape.key_columns})
     if not tables.exists(session, tables.notes_name):
-        texts = dict.fromkeys(("column_name", "reason", "method", "model_version"), session.dialect.text_type)
-        tables.create(session, tables.notes_name, {"generation": "INTEGER", "note": "INTEGER PRIMARY KEY"} | texts)
+        texts = dict.fromkeys(
+            ("column_name", "reason", "method", "model_version"), session.dialect.text_type
+        )
+        tables.create(
+            session,
+            tables.notes_name,
+            {"generation": "INTEGER", "note": "INTEGER PRIMARY KEY"} | texts,
+        )
     has_view = tables.exists(session, tables.names["fills"])
     if has_view and stage.previous and stage.previous.cells_table == scratch.cells_name:
         return
@@ -77,10 +91,15 @@ def give_shape(session: Session, scratch: Scratch) -> None:
 
 def fills_key(shape: Shape) -> list[str]:
     """What the fills view calls the key's columns."""
-    return [f"key_{name}" if name.lower() in _FILLS_COLUMNS else name for name in shape.key or CONTENT_KEY]
+    return [
+        f"key_{name}" if name.lower() in _FILLS_COLUMNS else name
+        for name in shape.key or CONTENT_KEY
+    ]
 
 
-def _alter(session: Session, tables: Tables, table: str, types: dict[str, str], before: dict[str, str]) -> None:
+def _alter(
+    session: Session, tables: Tables, table: str, types: dict[str, str], before: dict[str, str]
+) -> None:
     dialect = session.dialect
     for column in dialect.describe(session, tables.namespace, table):
         name, wanted = dialect.quote(column.name), types.get(column.name)

@@ -26,7 +26,7 @@ def publish_run(scratch: Scratch, run: Published, notes: pd.DataFrame) -> None:
         add_new_columns(session, scratch)
     with _sweeping(scratch) as is_sweeping, scratch.warehouse.session(writes=True) as session:
         give_shape(session, scratch)
-        add_run(session, tables, run, stage.incremental)
+        add_run(session, tables, run)
         if stage.incremental:
             _replace_changed(session, scratch)
         else:
@@ -46,14 +46,26 @@ def publish_run(scratch: Scratch, run: Published, notes: pd.DataFrame) -> None:
 
 def _insert_rows(session: Session, scratch: Scratch, has_rejects: bool) -> None:
     cells, tables, types = scratch.cells, scratch.tables, layouts(scratch)
-    output, rejects = (", ".join(map(session.dialect.quote, types[part])) for part in ("output", "rejects"))
+    output, rejects = (
+        ", ".join(map(session.dialect.quote, types[part])) for part in ("output", "rejects")
+    )
     values = [
-        f"COALESCE({cells.clean(column)}, p.{alias})" if (alias := scratch.patched.get(column.name)) else cells.clean(column)
+        f"COALESCE({cells.clean(column)}, p.{alias})"
+        if (alias := scratch.patched.get(column.name))
+        else cells.clean(column)
         for column in scratch.stage.shape.columns
     ]
     values += [f"k.{name}" for name in scratch.score_types]
-    joined = {"p": (scratch.patch, scratch.patched), "k": (scratch.scores, scratch.score_types), "r": (scratch.refusals, has_rejects)}
-    joins = [f"LEFT JOIN {table} {alias} ON {alias}.timv_row = s.timv_row" for alias, (table, used) in joined.items() if used]
+    joined = {
+        "p": (scratch.patch, scratch.patched),
+        "k": (scratch.scores, scratch.score_types),
+        "r": (scratch.refusals, has_rejects),
+    }
+    joins = [
+        f"LEFT JOIN {table} {alias} ON {alias}.timv_row = s.timv_row"
+        for alias, (table, used) in joined.items()
+        if used
+    ]
     session.run(
         f"INSERT INTO {tables.output} ({output}) SELECT {', '.join(values)}"
         f" FROM {scratch.rows} s {' '.join(joins)}{' WHERE r.timv_row IS NULL' * has_rejects}"

@@ -71,7 +71,9 @@ class Selection:
         self.cells, self.dialect = cells, cells.dialect
         self.items: list[tuple[str, str, str, Field]] = []
         for column in cells.shape.key_columns:
-            self.items.append(("keys", column.name, self.dialect.key(cells.raw(column), column), "key"))
+            self.items.append(
+                ("keys", column.name, self.dialect.key(cells.raw(column), column), "key")
+            )
 
     def add_values(self, column: Column, role: Role, shorten: bool = False) -> None:
         cell, stray = self.cells.clean(column), self.cells.is_stray(column)
@@ -101,7 +103,9 @@ class Selection:
 
     def read(self, session: Session, rest: str) -> Rows:
         """`rest` follows FROM, and calls the rows `s`."""
-        selected = ", ".join(f"{sql} AS timv_{place}" for place, (*_, sql, _) in enumerate(self.items))
+        selected = ", ".join(
+            f"{sql} AS timv_{place}" for place, (*_, sql, _) in enumerate(self.items)
+        )
         frame = session.read(f"SELECT {selected} FROM {rest}", [item[-1] for item in self.items])
         parts: dict[str, dict[str, pd.Series]] = defaultdict(dict)
         for (part, name, *_), (_, cells) in zip(self.items, frame.items(), strict=True):

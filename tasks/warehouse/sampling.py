@@ -35,7 +35,11 @@ def sample_labelled(
 
     selection.add_extra("weight", by_class({name: 1 / s for name, s in rare.items()}, 1 / share))
     limit = by_class({name: _threshold(s) for name, s in rare.items()}, _threshold(share))
-    return _read(session, selection, f" WHERE {cells.clean(target)} IS NOT NULL AND {_luck(selection)} < {limit}")
+    return _read(
+        session,
+        selection,
+        f" WHERE {cells.clean(target)} IS NOT NULL AND {_luck(selection)} < {limit}",
+    )
 
 
 def _luck(selection: Selection) -> str:

@@ -21,7 +21,10 @@ class Scratch:
 
     def __init__(self, stage: Stage) -> None:
         self.stage, self.warehouse = stage, Warehouse(stage.config)
-        self.tables, self.cells = Tables(self.warehouse), Cells(self.warehouse, stage.shape, stage.oddities)
+        self.tables, self.cells = (
+            Tables(self.warehouse),
+            Cells(self.warehouse, stage.shape, stage.oddities),
+        )
         parts = "stage", "changes", "patch", "refusals", "scores", "batches"
         self.rows, self.changes, self.patch, self.refusals, self.scores, self.batches = (
             self.tables.scratch(stage.run_id, part) for part in parts
@@ -29,7 +32,11 @@ class Scratch:
         # A full rebuild writes its gaps straight to their table, where they show once published.
         self.gaps_are_staged = stage.incremental or stage.dry_run
         self.cells_name = self.tables.cells_name(stage.shape)
-        self.gaps_name = self.tables.scratch_name(stage.run_id, "gaps") if self.gaps_are_staged else self.cells_name
+        self.gaps_name = (
+            self.tables.scratch_name(stage.run_id, "gaps")
+            if self.gaps_are_staged
+            else self.cells_name
+        )
         self.gaps = self.tables.named(self.gaps_name)
         self.patched = {
             column.name: f"c{place}"
@@ -51,26 +58,48 @@ class Scratch:
         dialect, shape = session.dialect, self.stage.shape
         row = {"timv_row": dialect.row_type}
         layouts = {
-            "patch": row | {alias: shape.by_name[name].plain for name, alias in self.patched.items()},
+            "patch": row
+            | {alias: shape.by_name[name].plain for name, alias in self.patched.items()},
             "refusals": row | {"reason": dialect.text_type},
             "scores": row | self.score_types,
             "batches": {"batch": "VARCHAR(40) PRIMARY KEY"},
         }
         for part, types in layouts.items():
-            self.tables.create(session, self.tables.scratch_name(self.stage.run_id, part), types, scratch=True)
+            self.tables.create(
+                session, self.tables.scratch_name(self.stage.run_id, part), types, scratch=True
+            )
 
     def create_gaps_table(self, session: Session) -> None:
         if not self.tables.exists(session, self.gaps_name):
             text, double = session.dialect.text_type, session.dialect.double_type
             types = {f"k{place}": c.plain for place, c in enumerate(self.stage.shape.key_columns)}
             types |= {"generation": "INTEGER", "note": "INTEGER"}
-            types |= {"confidence": double, "low": double, "high": double, "fill": text, "original": text}
+            types |= {
+                "confidence": double,
+                "low": double,
+                "high": double,
+                "fill": text,
+                "original": text,
+            }
             self.tables.create(session, self.gaps_name, types, scratch=self.gaps_are_staged)
+
+    def kept_rejects(self) -> int:
+        """How many rows that were rejected before will stay so, since they have not changed."""
+        if not self.stage.incremental:
+            return 0
+        key = ", ".join(map(self.warehouse.dialect.quote, self.stage.shape.key))
+        with self.warehouse.session() as session:
+            stale = f"SELECT {key} FROM {self.changes} WHERE timv_stale = 1"
+            return session.count(self.tables.rejects) - session.count(
+                f"{self.tables.rejects} WHERE ({key}) IN ({stale})"
+            )
 
     def read(self, selection: "Selection", batch: range) -> "Rows":
         selection.add_extra("row", "s.timv_row")
         with self.warehouse.session() as session:
-            rows = selection.read(session, f"{self.rows} s WHERE s.timv_row BETWEEN {batch[0]} AND {batch[-1]}")
+            rows = selection.read(
+                session, f"{self.rows} s WHERE s.timv_row BETWEEN {batch[0]} AND {batch[-1]}"
+            )
         if len(rows) != len(batch):
             raise SnapshotLost("the database lost this run's copy of the source")
         return rows
@@ -89,7 +118,11 @@ def clear_away(warehouse: Warehouse) -> None:
     """Drop every run's scratch tables, and gaps that were never published. Hold the lock first."""
     tables = Tables(warehouse)
     with warehouse.session() as session:
-        ours = [n for n in session.reflect("get_table_names", tables.namespace) if n.startswith(tables.prefix)]
+        ours = [
+            n
+            for n in session.reflect("get_table_names", tables.namespace)
+            if n.startswith(tables.prefix)
+        ]
     scratch = [name for name in ours if name.startswith(f"{tables.prefix}run_")]
     if not scratch:
         return
@@ -103,7 +136,9 @@ def clear_away(warehouse: Warehouse) -> None:
                 continue
             if not live or name != live.cells_table:
                 session.run(f"DROP TABLE {tables.named(name)}")
-            elif any(not table.startswith(tables.scratch_name(live.run_id, "")) for table in scratch):
+            elif any(
+                not table.startswith(tables.scratch_name(live.run_id, "")) for table in scratch
+            ):
                 sweep(session, tables.named(name), live.generation)
 
 

@@ -28,12 +28,17 @@ def stage_source(config: Config, manifest: Manifest, dry_run: bool, full: bool) 
         previous = latest_run(session, tables)
         is_whole = check_ownership(session, tables, shape, previous)
         settings = digest([warehouse.source_name, _governing(config), shape.model_dump()])
-        unchanged = previous and (previous.version, previous.settings) == (manifest.version, settings)
+        unchanged = previous and (previous.version, previous.settings) == (
+            manifest.version,
+            settings,
+        )
         cells, rows = Cells(warehouse, shape), warehouse.source
         replaced = published = previous.census.rows if previous else 0
         incremental = bool(config.source.updated_at and unchanged and is_whole and not full)
         # If someone else has deleted or added rows, only a rebuild puts things right.
-        incremental = incremental and sum(map(session.count, (tables.output, tables.rejects))) == published
+        incremental = (
+            incremental and sum(map(session.count, (tables.output, tables.rejects))) == published
+        )
         if incremental:
             changes = _stage_changes(session, tables, cells, run_id)
             rows = f"(SELECT * FROM {changes} WHERE timv_stale = 0)"
@@ -106,14 +111,18 @@ def _governing(config: Config) -> list[object]:
 def _stage_rows(session: Session, tables: Tables, cells: Cells, run_id: str, rows: str) -> None:
     dialect, shape = session.dialect, cells.shape
     kept = [cells.all_raw, *(() if shape.key else map(cells.raw, shape.key_columns))]
-    kept += [f"{flag(sql)} AS {name}" for name, sql in conditions(cells.warehouse.config, shape).items()]
+    kept += [
+        f"{flag(sql)} AS {name}" for name, sql in conditions(cells.warehouse.config, shape).items()
+    ]
     name = tables.scratch_name(run_id, "stage")
     session.run(
         f"CREATE {dialect.scratch_table} {tables.named(name)} AS"
         f" SELECT ROW_NUMBER() OVER () AS timv_row, {', '.join(kept)} FROM {cells.keyed(rows)} s"
     )
     if dialect.index_rows:
-        session.run(dialect.index_rows.format(name=f"{name}_rows", table=tables.named(name), bare=name))
+        session.run(
+            dialect.index_rows.format(name=f"{name}_rows", table=tables.named(name), bare=name)
+        )
 
 
 def _stage_changes(session: Session, tables: Tables, cells: Cells, run_id: str) -> str:
@@ -123,7 +132,9 @@ def _stage_changes(session: Session, tables: Tables, cells: Cells, run_id: str) 
     one statement, so that it sees one moment.
     """
     shape, warehouse = cells.shape, cells.warehouse
-    compared = [session.dialect.quote(n) for n in (*shape.key, warehouse.config.source.updated_at or "")]
+    compared = [
+        session.dialect.quote(n) for n in (*shape.key, warehouse.config.source.updated_at or "")
+    ]
 
     def unmatched(stale: int, relation: str, others: list[str]) -> str:
         joins, absent = [], []
@@ -138,6 +149,8 @@ def _stage_changes(session: Session, tables: Tables, cells: Cells, run_id: str) 
     parts = [unmatched(0, warehouse.source, published)]
     parts += [unmatched(1, table, [warehouse.source]) for table in published]
     name = tables.scratch_name(run_id, "changes")
-    session.run(f"CREATE {session.dialect.scratch_table} {tables.named(name)} AS {' UNION ALL '.join(parts)}")
+    session.run(
+        f"CREATE {session.dialect.scratch_table} {tables.named(name)} AS {' UNION ALL '.join(parts)}"
+    )
     tables.index_for_joins(session, name, {column.name: column for column in shape.key_columns})
     return tables.named(name)

@@ -37,17 +37,25 @@ class Tables:
     def exists(self, session: Session, table: str) -> bool:
         return bool(session.reflect("has_table", table, self.namespace))
 
-    def create(self, session: Session, table: str, types: dict[str, str], scratch: bool = False) -> None:
+    def create(
+        self, session: Session, table: str, types: dict[str, str], scratch: bool = False
+    ) -> None:
         """A type that names no constraint admits NULL."""
         columns = ", ".join(
             f"{session.dialect.quote(name)} {kind}{'' if 'PRIMARY KEY' in kind else ' NULL'}"
             for name, kind in types.items()
         )
-        session.run(f"CREATE {session.dialect.scratch_table if scratch else 'TABLE'} {self.named(table)} ({columns})")
+        session.run(
+            f"CREATE {session.dialect.scratch_table if scratch else 'TABLE'} {self.named(table)} ({columns})"
+        )
 
     def index_for_joins(self, session: Session, table: str, columns: dict[str, Column]) -> None:
         if session.dialect.joins_need_indexes:
-            session.run(session.dialect.index(f"{self.prefix}{digest(table, 6)}", self.named(table), columns))
+            session.run(
+                session.dialect.index(
+                    f"{self.prefix}{digest(table, 6)}", self.named(table), columns
+                )
+            )
 
 
 def companion(warehouse: Warehouse, table: str, part: str) -> str:
@@ -62,4 +70,6 @@ def is_timv_output(session: Session, namespace: str | None, table: str) -> bool:
     runs = companion(session.warehouse, table, "runs")
     if not session.reflect("has_table", runs, namespace):
         return False
-    return any(column.name == SIGNATURE for column in session.dialect.describe(session, namespace, runs))
+    return any(
+        column.name == SIGNATURE for column in session.dialect.describe(session, namespace, runs)
+    )

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -17,7 +18,7 @@ def read_config(path: str | Path) -> Config:
             content = file.read(MAX_CONFIG_BYTES + 1)
         if len(content) > MAX_CONFIG_BYTES:
             raise TimvError(f"{path.name} is past the limit of {MAX_CONFIG_BYTES:,} bytes")
-        return Config.model_validate(tomllib.loads(content.decode("utf-8-sig"))).located(path)
+        return parse_config(tomllib.loads(content.decode("utf-8-sig")), path)
     except FileNotFoundError:
         cause = f"no such file in {path.parent}: `timv init` drafts one"
     except OSError as error:
@@ -27,9 +28,14 @@ def read_config(path: str | Path) -> Config:
         cause = f"line {line} is not UTF-8: save the file as UTF-8"
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         cause = f"not valid TOML: {error}"
-    except ValidationError as error:
-        cause = _first_fault(error)
     raise TimvError(f"{path.name}: {cause}")
+
+
+def parse_config(settings: dict[str, Any], path: Path) -> Config:
+    try:
+        return Config.model_validate(settings).located(path)
+    except ValidationError as error:
+        raise TimvError(f"{path.name}: {_first_fault(error)}") from None
 
 
 def _first_fault(error: ValidationError) -> str:

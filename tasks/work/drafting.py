@@ -40,14 +40,21 @@ def _settings(sample: Sample) -> Iterator[str]:
     if source.url:
         yield '# To keep a password out of this file, use url_env = "NAME_OF_A_VARIABLE" instead.'
     yield from _given(url=source.url and source.url.get_secret_value(), url_env=source.url_env)
-    yield from _given(schema=source.namespace, table=source.table, query=source.query, key=sample.shape.key or None)
+    yield from _given(
+        schema=source.namespace,
+        table=source.table,
+        query=source.query,
+        key=sample.shape.key or None,
+    )
     if not sample.shape.key:
         yield '# key = ["id"]                # there is no primary key, so rows are known by their content'
     yield '# updated_at = "updated_at"   # with a key: later runs touch only the rows that changed'
     yield "\n[output]"
     yield from _given(schema=output.namespace, table=output.table)
     yield '\n[model]\nstore = "models"              # it holds sampled rows: guard it like the source'
-    yield from _given(target=target) or ['# target = "label"            # KNN predicts it; it is never filled']
+    yield from _given(target=target) or [
+        '# target = "label"            # KNN predicts it; it is never filled'
+    ]
     yield '\n[schedule]                    # for `timv serve`\n# score = "0 6 * * *"\n# timezone = "UTC"'
 
 
@@ -60,7 +67,9 @@ def _blocks(blocks: list[list[str]]) -> Iterator[str]:
 
 def _column(sample: Sample, name: str, in_a_block: bool) -> Iterator[str]:
     role, values, target = sample.roles[name], sample.rows.values, sample.config.model.target
-    facts = f"{_toml(sample.shape.by_name[name].declared)[1:-1][:40]}, {sample.census.rate(name):.1%} gaps".lstrip(", ")
+    facts = f"{_toml(sample.shape.by_name[name].declared)[1:-1][:40]}, {sample.census.rate(name):.1%} gaps".lstrip(
+        ", "
+    )
     yield f"\n[columns.{_key(name)}]"
     if not role.held_back:
         yield f"# {facts}. Filled, as a {role.use}."
@@ -77,5 +86,7 @@ def _column(sample: Sample, name: str, in_a_block: bool) -> Iterator[str]:
         return
     if sentinels := likely_sentinels(values[name]):
         yield f'# missing = {_toml(sentinels)}   # CHECK: likely sentinels, which would mean "unknown"'
-    if target and gives_away(values[name], values[target], has_classes(values[target], sample.config.rules(target))):
+    if target and gives_away(
+        values[name], values[target], has_classes(values[target], sample.config.rules(target))
+    ):
         yield "# predictor = false           # CHECK: it gives the target away"

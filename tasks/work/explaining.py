@@ -52,19 +52,32 @@ def explain(config: Config, key: list[str]) -> Explanation:
             raise TimvError(f"give one value for each key column: {listed(names)}")
         row, gaps, scores = look_up(session, manifest, run, key)
     trained = Trained.load(config, run.version)
-    return Explanation(run.version, _refill(row, gaps, trained, manifest, config), scores, _neighbours(row, trained, manifest, config))
+    return Explanation(
+        run.version,
+        _refill(row, gaps, trained, manifest, config),
+        scores,
+        _neighbours(row, trained, manifest, config),
+    )
 
 
-def _refill(row: Rows, gaps: list[PublishedGap], trained: Trained, manifest: Manifest, config: Config) -> list[ExplainedGap]:
+def _refill(
+    row: Rows, gaps: list[PublishedGap], trained: Trained, manifest: Manifest, config: Config
+) -> list[ExplainedGap]:
     filled = {gap.column_name for gap in gaps if gap.fill is not None}
     guesses, explained = Guesses(row, filled, trained, manifest, config), []
     for gap in gaps:
         found, name = ExplainedGap(gap), gap.column_name
         if name in filled:
             column = manifest.shape.by_name[name]
-            value = decoded(guesses.fills[name].values, trained.fill.column(name), column, manifest.roles[name])
+            value = decoded(
+                guesses.fills[name].values, trained.fill.column(name), column, manifest.roles[name]
+            )
             drivers = list(trained.fill.drivers(guesses.inputs, name))[:3]
-            found = replace(found, reproduced=as_texts(value, column)[0].as_py(), drivers={d: row.values[d].item() for d in drivers})
+            found = replace(
+                found,
+                reproduced=as_texts(value, column)[0].as_py(),
+                drivers={d: row.values[d].item() for d in drivers},
+            )
         explained.append(found)
     return explained
 
@@ -72,10 +85,19 @@ def _refill(row: Rows, gaps: list[PublishedGap], trained: Trained, manifest: Man
 def _neighbours(row: Rows, trained: Trained, manifest: Manifest, config: Config) -> list[Neighbour]:
     if not (knn := trained.knn):
         return []
-    frame = without_barred(model_frame(row, manifest.roles, knn.encoding.names), manifest.roles, config)
-    distances, places = (part[0] for part in knn.neighbours(frame, knn.count, trained.own_rows(row)))
+    frame = without_barred(
+        model_frame(row, manifest.roles, knn.encoding.names), manifest.roles, config
+    )
+    distances, places = (
+        part[0] for part in knn.neighbours(frame, knn.count, trained.own_rows(row))
+    )
     places, labels = places[np.isfinite(distances)], [None] * len(places)
     if knn.target:
         column = manifest.shape.by_name[knn.target.name]
-        labels = as_texts(decoded(knn.labels[places], knn.target, column, manifest.roles[column.name]), column).to_pylist()
-    return [Neighbour(trained.reference_keys[p], float(d), label) for p, d, label in zip(places, distances, labels, strict=False)]
+        labels = as_texts(
+            decoded(knn.labels[places], knn.target, column, manifest.roles[column.name]), column
+        ).to_pylist()
+    return [
+        Neighbour(trained.reference_keys[p], float(d), label)
+        for p, d, label in zip(places, distances, labels, strict=False)
+    ]

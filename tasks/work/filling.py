@@ -39,15 +39,26 @@ def fill_batch(stage: Stage, batch: range) -> Tally:
     read = scratch.read(_selection(scratch), batch)
     verdict = judge(stage.contract, read)
     rows = read.take(verdict.accepted) if len(verdict.reasons) else read
-    refusals = pd.DataFrame({"timv_row": _numbers(read)[verdict.reasons.index], "reason": verdict.reasons.array})
+    refusals = pd.DataFrame(
+        {"timv_row": _numbers(read)[verdict.reasons.index], "reason": verdict.reasons.array}
+    )
     tally = Tally(rows=len(read), rejected=len(refusals), breaches=verdict.breaches)
     frames = {scratch.refusals: refusals}
     if len(rows):
-        wanted = {name for name in scratch.patched if not held_back(name, stage.manifest, stage.config)}
-        gates = {trained.fill.encoding.names[s.gate] for n in trained.segments for s in segments_of(n, trained, stage.config)}
+        wanted = {
+            name for name in scratch.patched if not held_back(name, stage.manifest, stage.config)
+        }
+        gates = {
+            trained.fill.encoding.names[s.gate]
+            for n in trained.segments
+            for s in segments_of(n, trained, stage.config)
+        }
         guesses = Guesses(rows, wanted | gates, trained, stage.manifest, stage.config)
         gaps = _settle(stage, trained, rows, guesses, wanted)
-        frames |= {scratch.patch: _patch(scratch, rows, gaps), scratch.gaps: _provenance(stage, rows, gaps)}
+        frames |= {
+            scratch.patch: _patch(scratch, rows, gaps),
+            scratch.gaps: _provenance(stage, rows, gaps),
+        }
         tally = tally.model_copy(update={"columns": _tallies(stage, trained, guesses, gaps)})
     scratch.upload("fill", batch, frames)
     return tally
@@ -72,10 +83,14 @@ def _selection(scratch: Scratch) -> Selection:
     return selection
 
 
-def _settle(stage: Stage, trained: Trained, rows: Rows, guesses: Guesses, wanted: set[str]) -> dict[str, _Gaps]:
+def _settle(
+    stage: Stage, trained: Trained, rows: Rows, guesses: Guesses, wanted: set[str]
+) -> dict[str, _Gaps]:
     found, names, roles = {}, trained.fill.encoding.names, stage.manifest.roles
     proposed = {
-        name: decoded(fills.values, trained.fill.column(name), stage.shape.by_name[name], roles[name])
+        name: decoded(
+            fills.values, trained.fill.column(name), stage.shape.by_name[name], roles[name]
+        )
         for name, fills in guesses.fills.items()
         if name in wanted
     }
@@ -97,7 +112,9 @@ def _settle(stage: Stage, trained: Trained, rows: Rows, guesses: Guesses, wanted
             inside = segment.holds(guesses.completed(segment.gate, names[segment.gate])[gaps])
             outcomes[inside] = Outcome.NOT_APPLICABLE + number
         if (filled := outcomes == Outcome.FILLED).any():
-            texts = as_texts(proposed[name], column).take(pa.array(np.arange(len(gaps)), mask=~filled))
+            texts = as_texts(proposed[name], column).take(
+                pa.array(np.arange(len(gaps)), mask=~filled)
+            )
             values = fills.values[filled]
             if fills.probability is not None:
                 certainty[0, filled] = np.round(fills.probability[filled], 4)
@@ -118,7 +135,9 @@ def _patch(scratch: Scratch, rows: Rows, gaps: dict[str, _Gaps]) -> pd.DataFrame
     patch = {"timv_row": _numbers(rows)[touched]}
     for name, place in places.items():
         chosen = place[touched]
-        patch[scratch.patched[name]] = gaps[name].texts.take(pa.array(chosen, mask=chosen < 0)).to_pandas()
+        patch[scratch.patched[name]] = (
+            gaps[name].texts.take(pa.array(chosen, mask=chosen < 0)).to_pandas()
+        )
     return pd.DataFrame(patch, copy=False)
 
 
@@ -130,17 +149,23 @@ def _provenance(stage: Stage, rows: Rows, gaps: dict[str, _Gaps]) -> pd.DataFram
     keys = rows.keys.take(np.concatenate([column.rows for column in gaps.values()]))
     record = {f"k{place}": cells.array for place, (_, cells) in enumerate(keys.items())}
     record["generation"] = np.full(len(keys), stage.generation)
-    record["note"] = np.concatenate([note_of(places[name], 0) + column.outcomes for name, column in gaps.items()])
+    record["note"] = np.concatenate(
+        [note_of(places[name], 0) + column.outcomes for name, column in gaps.items()]
+    )
     certainty = np.concatenate([column.certainty for column in gaps.values()], axis=1)
     record |= dict(zip(("confidence", "low", "high"), certainty, strict=True))
     record["fill"] = pa.chunked_array([column.texts for column in gaps.values()]).to_pandas().array
     if rows.originals.shape[1]:
         originals = rows.originals.reindex(columns=list(gaps)).astype("str")
-        record["original"] = pd.concat([originals[name].take(column.rows) for name, column in gaps.items()]).array
+        record["original"] = pd.concat(
+            [originals[name].take(column.rows) for name, column in gaps.items()]
+        ).array
     return pd.DataFrame(record, copy=False)
 
 
-def _tallies(stage: Stage, trained: Trained, guesses: Guesses, gaps: dict[str, _Gaps]) -> dict[str, ColumnTally]:
+def _tallies(
+    stage: Stage, trained: Trained, guesses: Guesses, gaps: dict[str, _Gaps]
+) -> dict[str, ColumnTally]:
     tallies = {}
     for name, column in gaps.items():
         left: Counter[str] = Counter()
@@ -148,9 +173,13 @@ def _tallies(stage: Stage, trained: Trained, guesses: Guesses, gaps: dict[str, _
             if count and (reason := reason_for(outcome, name, stage)):
                 left[reason] += count
         tallies[name] = ColumnTally(filled=len(column.values), left=left)
-    for treatment, histogram, values in zip(trained.fill.encoding.columns, trained.histograms, guesses.values, strict=True):
+    for treatment, histogram, values in zip(
+        trained.fill.encoding.columns, trained.histograms, guesses.values, strict=True
+    ):
         fills = gaps[treatment.name].values if treatment.name in gaps else values[:0]
-        observed, filled = (histogram.count(treatment, _thinned(part, stage)).tolist() for part in (values, fills))
+        observed, filled = (
+            histogram.count(treatment, _thinned(part, stage)).tolist() for part in (values, fills)
+        )
         unseen = int(np.sum(values == UNSEEN)) if isinstance(treatment, CategoryColumn) else 0
         profile = ColumnTally(unseen=unseen, observed_bins=observed, filled_bins=filled)
         tallies[treatment.name] = tallies.get(treatment.name, ColumnTally()) + profile

@@ -16,7 +16,9 @@ from timv_core.filling import Fills
 
 
 class Guesses:
-    def __init__(self, rows: Rows, names: set[str], trained: Trained, manifest: Manifest, config: Config) -> None:
+    def __init__(
+        self, rows: Rows, names: set[str], trained: Trained, manifest: Manifest, config: Config
+    ) -> None:
         encoding, roles = trained.fill.encoding, manifest.roles
         frame = model_frame(rows, roles, encoding.names)
         self.values = encoding.values(frame)
@@ -27,7 +29,9 @@ class Guesses:
         ]
         seeds = rows.identities if config.model.draws else None
         self.fills: dict[str, Fills] = {}
-        for name, fills in trained.fill.fill(self.inputs, names, confidence=True, seeds=seeds).items():
+        for name, fills in trained.fill.fill(
+            self.inputs, names, confidence=True, seeds=seeds
+        ).items():
             real = np.isnan(self.values[trained.fill.by_name[name].column][fills.rows])
             self.fills[name] = fills if real.all() else fills.only(real)
 
@@ -46,7 +50,9 @@ def decoded(values: Floats, treatment: columns.Column, column: Column, role: Rol
     if (step := STEPS.get(role.use)) is not None:
         zone = "+00" if "with time zone" in column.plain.lower() else ""
         form = "%Y-%m-%d" if role.use == "date" else f"%Y-%m-%d %H:%M:%S{zone}"
-        return (EPOCH + pd.to_timedelta(pd.Series(np.round(values) * step.total_seconds()), "s")).dt.strftime(form)
+        return (
+            EPOCH + pd.to_timedelta(pd.Series(np.round(values) * step.total_seconds()), "s")
+        ).dt.strftime(form)
     if column.scale is not None:
         values = np.round(values, min(column.scale, 15)) + 0.0
     return pd.Series(values.astype(np.float32).astype(np.float64) if column.is_single else values)
@@ -57,9 +63,16 @@ def as_texts(cells: pd.Series, column: Column) -> pa.Array:
     if cells.dtype.kind != "f":
         return pa.array(cells.astype("str"), pa.large_string())
     numbers = cells.to_numpy()
-    texts = pa.array(numbers.astype(np.float32) if column.is_single else numbers).cast(pa.large_string())
+    texts = pa.array(numbers.astype(np.float32) if column.is_single else numbers).cast(
+        pa.large_string()
+    )
     # Large whole numbers would get an exponent, which an integer column refuses.
-    large = (np.abs(numbers) >= 1e9) & (np.abs(numbers) < 2.0**63) & (numbers % 1 == 0) & (not column.is_single)
+    large = (
+        (np.abs(numbers) >= 1e9)
+        & (np.abs(numbers) < 2.0**63)
+        & (numbers % 1 == 0)
+        & (not column.is_single)
+    )
     if large.any():
         whole = pa.array(np.where(large, numbers, 0).astype(np.int64)).cast(pa.large_string())
         return pc.if_else(large, whole, texts)

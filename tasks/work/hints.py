@@ -4,7 +4,19 @@ import numpy as np
 import pandas as pd
 
 _NUMBER_SENTINELS = (-1, -9, -99, -999, -9999, 99, 999, 9999, 99999, 999999, 9999999, 99999999)
-_TEXT_SENTINELS = {"", "?", "-", "--", "na", "n/a", "nan", "null", "unknown", "undefined", "missing"}
+_TEXT_SENTINELS = {
+    "",
+    "?",
+    "-",
+    "--",
+    "na",
+    "n/a",
+    "nan",
+    "null",
+    "unknown",
+    "undefined",
+    "missing",
+}
 
 
 def likely_sentinels(cells: pd.Series) -> list[object]:
@@ -38,13 +50,22 @@ def gives_away(cells: pd.Series, labels: pd.Series, has_classes: bool) -> bool:
     """Whether the column alone, gaps included, all but settles the target."""
     cells, labels = cells[labels.notna()], labels.dropna()
     if not has_classes:
-        return cells.dtype.kind == "f" and cells.nunique() > 1 and abs(cells.rank().corr(labels.rank())) > 0.98
+        return (
+            cells.dtype.kind == "f"
+            and cells.nunique() > 1
+            and abs(cells.rank().corr(labels.rank())) > 0.98
+        )
     if cells.dtype.kind == "f" and cells.nunique() > 50:
         cells = cells.rank(pct=True).round(2)
     groups, classes = pd.factorize(cells, use_na_sentinel=False)[0], pd.factorize(labels)[0]
     pairs = pd.DataFrame({"group": groups, "class": classes})
     # Learn on one half and test on the other, or any column of many values would seem to.
-    commonest = pairs[::2].value_counts().reset_index().drop_duplicates("group").set_index("group")["class"]
+    commonest = (
+        pairs[::2].value_counts().reset_index().drop_duplicates("group").set_index("group")["class"]
+    )
     tried = pairs[1::2]
     trivial = 1 - tried["class"].value_counts(normalize=True).max()
-    return bool(len(tried) >= 20 and (tried["group"].map(commonest) != tried["class"]).mean() < 0.12 * trivial)
+    return bool(
+        len(tried) >= 20
+        and (tried["group"].map(commonest) != tried["class"]).mean() < 0.12 * trivial
+    )

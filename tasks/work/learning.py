@@ -30,10 +30,16 @@ def learn(sample: Sample, trigger: Trigger, progress: Callable[[float], None]) -
     held_out = sample.is_held_out(sample.rows)
     rows = sample.rows.take(np.flatnonzero(~held_out)[: config.model.training_rows])
     modelled = [name for name, role in roles.items() if role.use != "passed" and not role.protected]
-    targets = [n for n in modelled if roles[n].held_back in (None, MOSTLY_NULL) or config.rules(n).asks_for_fills]
+    targets = [
+        n
+        for n in modelled
+        if roles[n].held_back in (None, MOSTLY_NULL) or config.rules(n).asks_for_fills
+    ]
     barred = [name for name in modelled if not roles[name].is_predictor]
     frame = model_frame(rows, roles, modelled)
-    fill = FillModel.fit(frame, config.model.method, snap=True, targets=targets, barred=barred, progress=progress)
+    fill = FillModel.fit(
+        frame, config.model.method, snap=True, targets=targets, barred=barred, progress=progress
+    )
     values = fill.encoding.values(frame)
     segments = find_segments(fill.encoding, fill.encoding.table(values)) if values else {}
     histograms = list(map(Histogram.fit, fill.encoding.columns, values))
@@ -67,8 +73,14 @@ def _neighbours(sample: Sample) -> tuple[NeighbourModel | None, list[str]]:
     if name := config.model.target:
         cells = rows.values[name]
         if cells.isna().all():
-            raise TimvError(f"the target {name!r} is NULL in every row, so there is nothing to learn it from")
-        target = CategoryColumn.fit(name, cells) if has_classes(cells, config.rules(name)) else NumberColumn.fit(name, cells, False)
+            raise TimvError(
+                f"the target {name!r} is NULL in every row, so there is nothing to learn it from"
+            )
+        target = (
+            CategoryColumn.fit(name, cells)
+            if has_classes(cells, config.rules(name))
+            else NumberColumn.fit(name, cells, False)
+        )
         labels = target.encode(cells)
     model = NeighbourModel.fit(
         model_frame(rows, sample.roles, predictors),

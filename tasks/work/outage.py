@@ -17,11 +17,17 @@ def check_for_outage(
     accepted = Store(config).state().accepted
     baselines = [model.baseline] if model else []
     if run:
-        baselines.append(Baseline(label="the last published run", at=run.at, source=run.source, census=run.census))
+        baselines.append(
+            Baseline(
+                label="the last published run", at=run.at, source=run.source, census=run.census
+            )
+        )
     if accepted:  # it supersedes all that came before it
         baselines = [accepted, *(baseline for baseline in baselines if baseline.at > accepted.at)]
     for baseline in reversed(baselines):
-        if baseline.source == source and (signs := list(_signs(census, baseline.census, config.checks))):
+        if baseline.source == source and (
+            signs := list(_signs(census, baseline.census, config.checks))
+        ):
             more = f", and {len(signs) - 3} more columns" if len(signs) > 3 else ""
             raise Outage(
                 f"this looks like an upstream outage: since {baseline.label}, {', '.join(signs[:3])}{more}."
@@ -46,6 +52,12 @@ def _signs(now: Census, before: Census, checks: Checks) -> Iterator[str]:
     for name in now.comparable(before):
         old, new = before.rate(name), now.rate(name)
         # A column that was mostly NULL cannot rise by much, but its values can vanish.
-        jumped = new - old > checks.max_null_rise or 1 - new < (1 - old) * (1 - checks.max_null_rise) / 4
-        if jumped and (new == 1 or rate_shift(old, before.rows, new, now.rows) > 0) and (1 - old) * before.rows >= 10:
+        jumped = (
+            new - old > checks.max_null_rise or 1 - new < (1 - old) * (1 - checks.max_null_rise) / 4
+        )
+        if (
+            jumped
+            and (new == 1 or rate_shift(old, before.rows, new, now.rows) > 0)
+            and (1 - old) * before.rows >= 10
+        ):
             yield f"column {name!r} went from {old:.0%} to {new:.0%} NULL"

@@ -53,6 +53,15 @@ def notes(stage: Stage, trained: Trained) -> pd.DataFrame:
                 where = segments[outcome - Outcome.NOT_APPLICABLE].describe(trained.fill.encoding)
                 reason = f"{reason}: never observed where {where}"
             method = proof.method if proof and outcome == Outcome.FILLED else None
-            rows.append((stage.generation, note_of(place, outcome), name, reason, method, stage.manifest.version))
+            rows.append(
+                (
+                    stage.generation,
+                    note_of(place, outcome),
+                    name,
+                    reason,
+                    method,
+                    stage.manifest.version,
+                )
+            )
     columns = ["generation", "note", "column_name", "reason", "method", "model_version"]
     return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[2:], "str"))

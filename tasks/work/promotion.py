@@ -1,7 +1,6 @@
 """Whether a new model may replace the current one."""
 
-from timv.schemas.config import TUNING_SETTINGS
-from timv.schemas.errors import TimvError, Transient
+from timv.schemas.config import TUNING_SETTINGS, Config
 from timv.schemas.manifest import Manifest, State
 from timv.schemas.records import Decision
 from timv.tasks.store.versions import Store
@@ -13,13 +12,19 @@ from timv_core.vocabulary import Contest
 
 
 def decide(sample: Sample, candidate: Candidate, state: State) -> Decision:
-    rival = stored_candidate(sample, state.current) if state.current else None
-    if rival and not fits(sample, rival.manifest):
-        rival = None
+    rival = _contender(sample, Store(sample.config).sound_manifest(state.current))
     fills, votes = contests(sample, candidate, rival)
     bar = f"model {state.current}" if rival else "mean/mode"
-    worse = [what for what, found in (("fills", fills), ("KNN predictions", votes)) if found and found.challenger_is_worse]
-    why = f"no worse than {bar} on held-out rows" if fills or votes else "too few rows to hold some out for a comparison"
+    worse = [
+        what
+        for what, found in (("fills", fills), ("KNN predictions", votes))
+        if found and found.challenger_is_worse
+    ]
+    why = (
+        f"no worse than {bar} on held-out rows"
+        if fills or votes
+        else "too few rows to hold some out for a comparison"
+    )
     if worse:
         why = f"its {' and '.join(worse)} are worse than those of {bar} on held-out rows"
     elif state.held:
@@ -34,32 +39,43 @@ def decide(sample: Sample, candidate: Candidate, state: State) -> Decision:
     )
 
 
-def stored_candidate(sample: Sample, version: str) -> Candidate | None:
-    """None for a damaged version, which must not stand in the way of a sound one."""
-    try:
-        return Candidate(Store(sample.config).manifest(version), Trained.load(sample.config, version))
-    except Transient:
-        raise
-    except TimvError:
+def rematch(config: Config, version: str, other: str) -> tuple[Contest | None, Contest | None]:
+    sample = Sample(config).validated()
+    challenger, holder = (
+        _contender(sample, Store(config).manifest(name)) for name in (version, other)
+    )
+    return contests(sample, challenger, holder) if challenger and holder else (None, None)
+
+
+def _contender(sample: Sample, manifest: Manifest | None) -> Candidate | None:
+    """The stored model, if it can be tried on the sample's held-out rows."""
+    if manifest is None:
         return None
-
-
-def fits(sample: Sample, manifest: Manifest) -> bool:
-    """Whether a model can be tried on the sample's held-out rows."""
     used = {name: role.use for name, role in manifest.roles.items() if role.use != "passed"}
-    return (
+    fits = (
         manifest.source == sample.source
         and manifest.held_out_rows > 0
         and not manifest.misfits(sample.shape)
         and TUNING_SETTINGS.issuperset(manifest.edits(sample.config))
-        and all(name in sample.rows.values and sample.roles[name].use in (use, "passed") for name, use in used.items())
+        and all(
+            name in sample.rows.values and sample.roles[name].use in (use, "passed")
+            for name, use in used.items()
+        )
     )
+    return Candidate(manifest, Trained.load(sample.config, manifest.version)) if fits else None
 
 
-def contests(sample: Sample, challenger: Candidate, holder: Candidate | None) -> tuple[Contest | None, Contest | None]:
+def contests(
+    sample: Sample, challenger: Candidate, holder: Candidate | None
+) -> tuple[Contest | None, Contest | None]:
     """Of the fills and of the KNN predictions, on rows that neither model trained on."""
     models = [model for model in (holder, challenger) if model]
-    roles = {n: r for model in models for n, r in model.manifest.roles.items() if r.use != "passed" and not r.protected}
+    roles = {
+        n: r
+        for model in models
+        for n, r in model.manifest.roles.items()
+        if r.use != "passed" and not r.protected
+    }
     rows = sample.rows.take(sample.is_held_out(sample.rows))
     if not len(rows):
         return None, None

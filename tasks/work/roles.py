@@ -31,10 +31,14 @@ def declared_roles(shape: Shape, config: Config) -> dict[str, Role]:
     return {column.name: _declared(column, shape, config) for column in shape.columns}
 
 
-def observed_roles(roles: dict[str, Role], values: pd.DataFrame, config: Config, rows: int) -> dict[str, Role]:
+def observed_roles(
+    roles: dict[str, Role], values: pd.DataFrame, config: Config, rows: int
+) -> dict[str, Role]:
     """`values` is a sample of a table with that many `rows`. No column changes how it is read."""
     return {
-        name: role if role.protected or role.use == "passed" else _observed(role, values[name], config.rules(name), rows)
+        name: role
+        if role.protected or role.use == "passed"
+        else _observed(role, values[name], config.rules(name), rows)
         for name, role in roles.items()
     }
 
@@ -72,10 +76,17 @@ def _declared(column: Column, shape: Shape, config: Config) -> Role:
     if column.kind in ("date", "time"):
         use, why = "date" if column.kind == "date" else "timestamp", DATE
     elif column.kind in ("binary", "other"):
-        use, why = "category", "binary" if column.kind == "binary" else f"of type {column.plain[:30]}"
+        use, why = (
+            "category",
+            "binary" if column.kind == "binary" else f"of type {column.plain[:30]}",
+        )
     if not column.is_number and column.kind not in ("text", "boolean") and not is_asked_for(rules):
         use = "passed"
-    return Role(use=rules.type or use, held_back=why, is_predictor=use != "passed" and rules.predictor is not False)
+    return Role(
+        use=rules.type or use,
+        held_back=why,
+        is_predictor=use != "passed" and rules.predictor is not False,
+    )
 
 
 def _observed(role: Role, cells: pd.Series, rules: ColumnRules, rows: int) -> Role:
@@ -104,7 +115,9 @@ def _numbers_hold(known: pd.Series, rows: int) -> tuple[str | None, bool]:
     if len(known) >= 30 and (known % 1 == 0).all() and known.is_unique:
         # A counter, or codes of one length. Amounts repeat, or spread over many lengths.
         digits = np.floor(np.log10(known.abs() + 0.5))
-        if np.ptp(known) < 2 * rows or (digits.min() == digits.max() and digits.min() >= 8 and known.min() < np.ptp(known) * 1e6):
+        if np.ptp(known) < 2 * rows or (
+            digits.min() == digits.max() and digits.min() >= 8 and known.min() < np.ptp(known) * 1e6
+        ):
             return IDENTIFIER, False
     return None, True
 

@@ -47,7 +47,9 @@ class Sample:
             if (target := config.model.target) and config.knn.enabled and share < 1:
                 classes = has_classes(self.rows.values[target], config.rules(target))
                 size = int(config.knn.reference_rows * 1.15)
-                self.labelled = sample_labelled(session, self._selection(cells), self.shape.by_name[target], classes, size)
+                self.labelled = sample_labelled(
+                    session, self._selection(cells), self.shape.by_name[target], classes, size
+                )
         self.contract = Contract.of(self.shape, config)
         self.roles = observed_roles(self.roles, self.rows.values, config, self.census.rows)
 
@@ -58,7 +60,9 @@ class Sample:
         verdict, same = judge(self.contract, self.rows), self.labelled is self.rows
         check_rejects(self.config, len(self.rows), len(verdict.reasons), verdict.breaches)
         self.rows = self.rows.take(verdict.accepted)
-        self.labelled = self.rows if same else self.labelled.take(judge(self.contract, self.labelled).accepted)
+        self.labelled = (
+            self.rows if same else self.labelled.take(judge(self.contract, self.labelled).accepted)
+        )
         if not len(self.rows):
             raise TimvError("every row of the source breaks the contract")
         return self
@@ -76,7 +80,11 @@ class Sample:
             role = self.roles[column.name]
             if needs_values(cells, column, role):
                 # Long text is free text, and its start is enough to show that.
-                whole = role.protected or is_asked_for(self.config.rules(column.name)) or self.config.rules(column.name).allowed
+                whole = (
+                    role.protected
+                    or is_asked_for(self.config.rules(column.name))
+                    or self.config.rules(column.name).allowed
+                )
                 selection.add_values(column, role, shorten=column.kind == "text" and not whole)
             selection.add_stray(column)
         return selection

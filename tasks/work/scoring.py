@@ -14,7 +14,10 @@ from timv.tasks.work.trained import Trained, model_frame, without_barred
 
 def score_batch(stage: Stage, batch: range) -> None:
     scratch, roles = Scratch(stage), stage.manifest.roles
-    trained, selection = Trained.load(stage.config, stage.manifest.version), Selection(scratch.cells)
+    trained, selection = (
+        Trained.load(stage.config, stage.manifest.version),
+        Selection(scratch.cells),
+    )
     names = trained.knn.encoding.names if trained.knn else []
     for name in names:
         selection.add_values(stage.shape.by_name[name], roles[name])
@@ -26,7 +29,12 @@ def score_batch(stage: Stage, batch: range) -> None:
         scores[KNN_COLUMNS[2]] = np.round(distance, 6)
         if knn.target:
             column, alone = stage.shape.by_name[knn.target.name], np.isnan(prediction)
-            labels = decoded(np.where(alone, knn.trivial_guess, prediction), knn.target, column, roles[column.name])
+            labels = decoded(
+                np.where(alone, knn.trivial_guess, prediction),
+                knn.target,
+                column,
+                roles[column.name],
+            )
             texts = as_texts(labels, column).take(pa.array(np.arange(len(rows)), mask=alone))
             scores |= {KNN_COLUMNS[0]: texts.to_pandas(), KNN_COLUMNS[1]: np.round(confidence, 4)}
     scratch.upload("score", batch, {scratch.scores: pd.DataFrame(scores, copy=False)})

@@ -38,7 +38,11 @@ class Trained:
 
     def packed(self) -> dict[str, bytes]:
         # Pairs, because a column's name could be mistaken for a part of the format.
-        parts = {"fill": self.fill, "segments": list(self.segments.items()), "histograms": self.histograms}
+        parts = {
+            "fill": self.fill,
+            "segments": list(self.segments.items()),
+            "histograms": self.histograms,
+        }
         return packing.pack(parts | {"knn": self.knn, "reference_keys": self.reference_keys})
 
     @classmethod
@@ -56,13 +60,17 @@ class Trained:
 
     @cached_property
     def _references(self) -> pd.Series:
-        places = pd.Series(range(len(self.reference_keys)), identities(pd.Series(self.reference_keys, dtype="str")))
+        places = pd.Series(
+            range(len(self.reference_keys)), identities(pd.Series(self.reference_keys, dtype="str"))
+        )
         return places[~places.index.duplicated()]
 
     def own_rows(self, rows: Rows) -> Indices:
         """Each row's place in the reference set, or -1."""
         with self._loading:  # pandas builds an index's hash table on first use
-            return self._references.reindex(rows.identities, fill_value=-1).to_numpy(np.int64, copy=True)
+            return self._references.reindex(rows.identities, fill_value=-1).to_numpy(
+                np.int64, copy=True
+            )
 
 
 def model_frame(rows: Rows, roles: dict[str, Role], names: list[str]) -> pd.DataFrame:

@@ -31,9 +31,15 @@ def needs_values(cells: Cells, column: Column, role: Role) -> bool:
 def judge(contract: Contract, rows: Rows) -> Verdict:
     found = [contract.breaches(rows.values)]
     for name, flags in rows.stray.items():
-        found.append(pd.DataFrame({"row": np.flatnonzero(flags.notna()), "reason": f"{name} is not a number"}))
+        found.append(
+            pd.DataFrame(
+                {"row": np.flatnonzero(flags.notna()), "reason": f"{name} is not a number"}
+            )
+        )
     breaches = pd.concat(found)[["row", "reason"]].drop_duplicates().sort_values(["row", "reason"])
     accepted = np.ones(len(rows), bool)
     accepted[breaches["row"]] = False
     reasons = (breaches["reason"].astype(object) + "; ").groupby(breaches["row"].to_numpy()).sum()
-    return Verdict(accepted, reasons.astype("str").str.removesuffix("; "), dict(Counter(breaches["reason"])))
+    return Verdict(
+        accepted, reasons.astype("str").str.removesuffix("; "), dict(Counter(breaches["reason"]))
+    )

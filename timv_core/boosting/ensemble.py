@@ -60,13 +60,17 @@ class _Fold:
 class Grower:
     """Grows a model for each fold, stops them together, and averages them."""
 
-    def __init__(self, codes: Codes, code_counts: Indices, is_category: Flags, folds: Folds) -> None:
+    def __init__(
+        self, codes: Codes, code_counts: Indices, is_category: Flags, folds: Folds
+    ) -> None:
         self.folds = []
         for training, held in folds.pairs():
             order = np.r_[training, held]
             # One block of slack, since a window may start anywhere and is routed in whole blocks.
             ordered = gather(codes, np.arange(len(codes)), np.r_[order, [0] * BLOCK], 0)
-            self.folds.append(_Fold(order, len(training), lay_out(ordered, code_counts, is_category)))
+            self.folds.append(
+                _Fold(order, len(training), lay_out(ordered, code_counts, is_category))
+            )
 
     def grow(self, labels: Codes, start: Singles, plan: Plan) -> tuple[Trees, Checkpoint]:
         shape = len(self.folds), plan.trees + plan.stride

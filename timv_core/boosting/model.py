@@ -81,7 +81,9 @@ def fit_boosted(lesson: Lesson, plan: Plan | None = None) -> BoostedFit:
     else:
         trust, trees, last = _grow_number(grower, target, estimate, plan)
         prior = np.empty(0, np.float32)
-        held_out = lesson.truth[: lesson.folds.held] - scale * last.held_out[:, 0].astype(np.float64)
+        held_out = lesson.truth[: lesson.folds.held] - scale * last.held_out[:, 0].astype(
+            np.float64
+        )
     importance = np.zeros(len(lesson.table.codes))
     importance[predictors] = last.gains[: len(predictors)] / (last.gains.sum() or 1)
     model = Boosted(predictors, start, trees, prior, centre, scale, trust)
@@ -115,7 +117,9 @@ def _grow_number(
 def column_gains(lesson: Lesson) -> Floats:
     """Each column's information gain about the target, on a sample."""
     rows, truth = lesson.rows[:_SCREENING_ROWS], lesson.truth[:_SCREENING_ROWS]
-    classes = np.minimum(truth, 15).astype(np.uint8) if lesson.classes else quantile_classes(truth, 6)
+    classes = (
+        np.minimum(truth, 15).astype(np.uint8) if lesson.classes else quantile_classes(truth, 6)
+    )
     coarse = np.where(lesson.encoding.is_category, 1, -(-lesson.encoding.code_counts // 16))
     return information_gains(lesson.table.codes, coarse, rows, classes)
 

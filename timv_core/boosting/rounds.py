@@ -59,7 +59,16 @@ def boost(
         found = np.zeros(feature_count, np.float32)
         damping = np.float32(pace.damping * UNIT)
         choose_splits(
-            features, packed, first_row, pool[:active], phase, damping, histograms, splits, tree, found
+            features,
+            packed,
+            first_row,
+            pool[:active],
+            phase,
+            damping,
+            histograms,
+            splits,
+            tree,
+            found,
         )
         for feature in range(feature_count):
             gains[feature] += found[feature] / (scale * scale)
@@ -119,7 +128,9 @@ def _pack_class_gradients(
         row = first_row + place
         lanes = repeat(np.float32(0), CLASS_LANES)
         for lane in range(0, width, CLASS_LANES):
-            lanes = lanes + load(state, row * width + lane, CLASS_LANES) * load(half, lane, CLASS_LANES)
+            lanes = lanes + load(state, row * width + lane, CLASS_LANES) * load(
+                half, lane, CLASS_LANES
+            )
         chance = total(lanes)
         gradient = np.int64((half[labels[row]] - chance) * np.float32(16 * UNIT))
         packed[place] = (gradient << 32) + np.int64(chance * (1 - chance) * (4 * UNIT)) + 2

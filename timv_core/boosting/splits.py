@@ -92,7 +92,9 @@ def choose_splits(
     _accumulate(cells, packed, first_row, moved[: len(packed)], leaf, active, histograms)
     for level in range(depth):
         leaves = 1 << level
-        _best_split(features, histograms, leaves, active, phase, damping, splits[tree, level], gains)
+        _best_split(
+            features, histograms, leaves, active, phase, damping, splits[tree, level], gains
+        )
         if level == depth - 1:
             break
         count = 0
@@ -147,7 +149,9 @@ def _best_split(
     totals = np.zeros(leaves, np.int64)
     unsplit = np.float32(0)
     for leaf in range(leaves):
-        totals[leaf] = histograms[leaf, features.starts[active[0]] : features.starts[active[0] + 1]].sum()
+        totals[leaf] = histograms[
+            leaf, features.starts[active[0]] : features.starts[active[0] + 1]
+        ].sum()
         unsplit += _merit(totals[leaf], damping)
     best, best_cut, best_side, best_feature = np.float32(-1), 0, 0, 0
     best_order = np.empty(CODES, np.uint64)

@@ -88,7 +88,9 @@ def elect(labels: Floats, weights: Floats, chances: Singles | None, rest: Floats
 
 
 @kernel
-def _elect(labels: Floats, weights: Floats, chances: Singles, rest: Floats) -> tuple[Floats, Floats]:
+def _elect(
+    labels: Floats, weights: Floats, chances: Singles, rest: Floats
+) -> tuple[Floats, Floats]:
     """Ties go to the commoner category."""
     winners, tallies = np.zeros(len(labels)), np.zeros(len(labels))
     classes = min(chances.shape[1], MAX_CLASSES)

@@ -40,7 +40,9 @@ class Metric:
 
     @cached_property
     def costs(self) -> Singles:
-        return np.array([[a.slope, a.step, a.unknown] for a in self.axes], np.float32).reshape(-1, 3)
+        return np.array([[a.slope, a.step, a.unknown] for a in self.axes], np.float32).reshape(
+            -1, 3
+        )
 
     @property
     def unit(self) -> float:
@@ -64,7 +66,9 @@ class Metric:
                 places = np.arange(len(column.categories), dtype=np.float64)
                 axes.append(Axis(index, np.empty(0), places, 0, 1, 0))
             else:
-                axes.append(Axis(index, np.array([column.low, column.high]), np.arange(2.0), 1, 0, 0))
+                axes.append(
+                    Axis(index, np.array([column.low, column.high]), np.arange(2.0), 1, 0, 0)
+                )
         return cls(axes, is_ratio=True)
 
     @classmethod
@@ -114,7 +118,9 @@ class _Shape(NamedTuple):
         ranks = np.argsort(np.argsort(self.positions, kind="stable"))
         slope = int(self.positions.any())
         step = max(round(self.step * scale), 1)
-        return Axis(column, self.knots, np.round(self.positions * scale) + ranks, slope, step, unknown)
+        return Axis(
+            column, self.knots, np.round(self.positions * scale) + ranks, slope, step, unknown
+        )
 
 
 def _pair_moments(positions: Floats, shares: Floats) -> tuple[float, float]:

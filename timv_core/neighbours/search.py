@@ -101,7 +101,9 @@ def _rank(index: Index, query: _Query, wanted: int, own_row: int) -> None:
     if count == 0:
         return
     floor = _bound_blocks(index, query, count, base)
-    slack = 0.0 if index.is_ratio else aim(index.screen, query.point, query.known, count, query.probe)
+    slack = (
+        0.0 if index.is_ratio else aim(index.screen, query.point, query.known, count, query.probe)
+    )
     bounds, ranking, queued = query.bounds, query.ranking, 0
     for wave in _WAVES:
         for start in range(0, len(bounds), STRIP):
@@ -118,7 +120,9 @@ def _rank(index: Index, query: _Query, wanted: int, own_row: int) -> None:
                 if index.is_ratio:
                     _scan_by_ratio(index, query, count, block, wanted, own_row)
                     continue
-                store(query.sums, 0, coarse_sums(index.screen, block, query.known, count, query.probe))
+                store(
+                    query.sums, 0, coarse_sums(index.screen, block, query.known, count, query.probe)
+                )
                 done = -1
                 if ranking[wanted] == _VACANT:  # find a k-th distance before every row passes
                     done = _sum_at_rank(query.sums, wanted)
@@ -191,7 +195,9 @@ def _measure(index: Index, query: _Query, count: int, wanted: int, own_row: int)
     for place in range(count):
         slot, sums, shared = query.slots[place], repeat(np.float32(0), _LANES), np.uint64(0)
         for at in range(0, width, _LANES):
-            gap = magnitude(load(index.points, slot * width + at, _LANES) - load(query.point, at, _LANES))
+            gap = magnitude(
+                load(index.points, slot * width + at, _LANES) - load(query.point, at, _LANES)
+            )
             slope = load(index.lane_costs, SLOPE * width + at, _LANES)
             step = load(index.lane_costs, STEP * width + at, _LANES)
             unknown = load(index.lane_costs, UNKNOWN * width + at, _LANES)
@@ -217,7 +223,9 @@ def _scan_by_ratio(
             axis = query.known[place]
             values = load(index.blocked, (block * axes + np.int64(axis)) * BLOCK + first, STRIP)
             gap = magnitude(values - query.point[axis])
-            summed = where(gap > 0, summed + (gap if index.costs[axis, SLOPE] else min(gap, 1)), summed)
+            summed = where(
+                gap > 0, summed + (gap if index.costs[axis, SLOPE] else min(gap, 1)), summed
+            )
             different = where(gap > 0, different + 1, different)
             same = where(gap == 0, same + 1, same)
         penalty = ratio_penalty(same, different, axes - same - different)

@@ -46,7 +46,9 @@ class DuckDB(Dialect):
             for name, declared, nullable, *_ in session.rows(f"DESCRIBE SELECT * FROM {query} q")
         ]
 
-    def read(self, connection: Connection, url: URL, sql: str, fields: list[Field]) -> "pd.DataFrame":
+    def read(
+        self, connection: Connection, url: URL, sql: str, fields: list[Field]
+    ) -> "pd.DataFrame":
         cursor = connection.connection.cursor()
         cursor.execute(sql)
         return cursor.to_arrow_table().to_pandas(use_threads=False, split_blocks=True)
@@ -55,6 +57,8 @@ class DuckDB(Dialect):
         import pyarrow as pa
 
         cursor = connection.connection.cursor()
-        cursor.register("timv_upload", pa.Table.from_pandas(frame, preserve_index=False, nthreads=1))
+        cursor.register(
+            "timv_upload", pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
+        )
         cursor.execute(f"INSERT INTO {table} BY NAME SELECT * FROM timv_upload")
         cursor.unregister("timv_upload")

@@ -69,7 +69,9 @@ class MySQL(Dialect):
         return connection.connection.cursor(SSCursor)
 
     def describe(self, session: "Session", namespace: str | None, table: str) -> list[Column]:
-        listing = session.rows(f"SHOW FULL COLUMNS FROM {session.warehouse.relation(namespace, table)}")
+        listing = session.rows(
+            f"SHOW FULL COLUMNS FROM {session.warehouse.relation(namespace, table)}"
+        )
         return [
             typed(
                 name,

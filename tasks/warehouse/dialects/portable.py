@@ -88,7 +88,10 @@ class Dialect:
     def describe(self, session: "Session", namespace: str | None, table: str) -> list[Column]:
         found = inspect(session.connection).get_columns(table, namespace)
         names = (column["type"].compile(session.connection.dialect) for column in found)
-        return [typed(c["name"], name, nullable=c["nullable"]) for c, name in zip(found, names, strict=True)]
+        return [
+            typed(c["name"], name, nullable=c["nullable"])
+            for c, name in zip(found, names, strict=True)
+        ]
 
     def describe_query(self, session: "Session", query: str) -> list[Column]:
         name = f"timv_probe_{uuid4().hex[:8]}"
@@ -97,7 +100,9 @@ class Dialect:
         session.run(f"DROP {self.probe.split()[-1]} {name}")
         return columns
 
-    def read(self, connection: Connection, url: URL, sql: str, fields: list[Field]) -> "pd.DataFrame":
+    def read(
+        self, connection: Connection, url: URL, sql: str, fields: list[Field]
+    ) -> "pd.DataFrame":
         import pandas as pd
         import pyarrow as pa
 
@@ -106,7 +111,9 @@ class Dialect:
         def as_frame(rows: Sequence[Sequence[object]]) -> pd.DataFrame:
             cells = list(zip(*rows, strict=True)) or [()] * len(fields)
             columns = [
-                pd.Series(part, dtype=object) if field == "key" else pa.array(part, types[field]).to_pandas()
+                pd.Series(part, dtype=object)
+                if field == "key"
+                else pa.array(part, types[field]).to_pandas()
                 for part, field in zip(cells, fields, strict=True)
             ]
             return pd.DataFrame(dict(enumerate(columns)), copy=False)
@@ -124,7 +131,9 @@ class Dialect:
     def write(self, connection: Connection, table: str, frame: "pd.DataFrame") -> None:
         """Append the frame, whose column names need no quotes. NaN is NULL."""
         style, places = connection.dialect.paramstyle, range(1, frame.shape[1] + 1)
-        marks = [{"qmark": "?", "format": "%s", "pyformat": "%s"}.get(style, f":{n}") for n in places]
+        marks = [
+            {"qmark": "?", "format": "%s", "pyformat": "%s"}.get(style, f":{n}") for n in places
+        ]
         table = table.replace("%", "%%") if "format" in style else table
         columns = (cells.to_numpy(object, na_value=None).tolist() for _, cells in frame.items())
         connection.connection.cursor().executemany(

@@ -68,13 +68,19 @@ class PostgreSQL(Dialect):
     def describe(self, session: "Session", namespace: str | None, table: str) -> list[Column]:
         relation = self.literal(session.warehouse.relation(namespace, table))
         columns = []
-        for name, declared, collation, plain, nullable, labels, simple in session.rows(_COLUMNS.format(relation)):
+        for name, declared, collation, plain, nullable, labels, simple in session.rows(
+            _COLUMNS.format(relation)
+        ):
             facts = {} if simple else {"kind": "text" if labels else "other", "labels": labels}
             declared += f" COLLATE {collation}" if collation else ""
-            columns.append(typed(name, declared, plain, nullable=nullable, is_single=plain == "real", **facts))
+            columns.append(
+                typed(name, declared, plain, nullable=nullable, is_single=plain == "real", **facts)
+            )
         return columns
 
-    def read(self, connection: Connection, url: URL, sql: str, fields: list[Field]) -> "pd.DataFrame":
+    def read(
+        self, connection: Connection, url: URL, sql: str, fields: list[Field]
+    ) -> "pd.DataFrame":
         from adbc_driver_postgresql import dbapi
 
         given = url.translate_connect_args(username="user", database="dbname")

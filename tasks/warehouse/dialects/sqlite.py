@@ -48,9 +48,13 @@ class SQLite(Dialect):
 
     def describe(self, session: "Session", namespace: str | None, table: str) -> list[Column]:
         columns = []
-        for _, name, declared, required, _, _, hidden in session.rows(f"PRAGMA table_xinfo({self.quote(table)})"):
+        for _, name, declared, required, _, _, hidden in session.rows(
+            f"PRAGMA table_xinfo({self.quote(table)})"
+        ):
             if hidden != 1:
                 # Outside a STRICT table, ANY would turn text into numbers.
-                column = typed(name, "" if declared.upper() == "ANY" else declared, nullable=not required)
+                column = typed(
+                    name, "" if declared.upper() == "ANY" else declared, nullable=not required
+                )
                 columns.append(column.model_copy(update={"limit": None}))
         return columns

@@ -1,0 +1,148 @@
+"""The flows: train, score, and run, which trains first if it has to."""
+
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from prefect import flow, get_run_logger
+from prefect.runtime import flow_run
+
+from timv import tasks
+from timv.schemas.config import Config, digest
+from timv.schemas.errors import Busy, SnapshotLost, TimvError
+from timv.schemas.manifest import Trigger
+from timv.schemas.records import Decision, Scored
+from timv.tasks.locking import take_lock
+from timv.tasks.report.summary import scoring_lines, training_lines
+from timv.tasks.step import warn
+from timv.tasks.store.versions import Store
+from timv.tasks.warehouse.lock import TRAINING
+from timv.tasks.work.findings import is_cooling_down
+
+_RESTARTS = 2
+
+
+def _options(verb: str) -> dict[str, Any]:
+    def run_name() -> str:
+        path = flow_run.parameters.get("config", "timv.toml")
+        try:
+            return f"{verb} {tasks.read_config(path).output.label}"
+        except TimvError:
+            return f"{verb} {Path(path).name}"
+
+    return {"name": f"timv-{verb}", "flow_run_name": run_name, "persist_result": False}
+
+
+@flow(**_options("train"))
+def train(
+    config: str | Path = "timv.toml", accept_change: bool = False, trigger: Trigger = "manual"
+) -> Decision | None:
+    """Train a model, store it, and promote it unless it is worse than the current one."""
+    settings = tasks.read_config(config)
+    with ExitStack() as held:
+        try:
+            take_lock(
+                settings,
+                TRAINING,
+                0 if trigger == "drift" else settings.execution.wait_seconds,
+                held,
+            )
+        except Busy:
+            if trigger != "drift":
+                raise
+            get_run_logger().info("Skipped: a model is being trained already.")
+            return None
+        if trigger == "drift" and _drift_was_answered(settings):
+            get_run_logger().info(
+                "Skipped: drift has had its retrain, and the cooldown is not over."
+            )
+            return None
+        return _train(settings, accept_change, trigger)
+
+
+@flow(**_options("score"))
+def score(
+    config: str | Path = "timv.toml",
+    dry_run: bool = False,
+    accept_change: bool = False,
+    full: bool = False,
+) -> Scored:
+    """Fill and score the source with the current model, and publish the result."""
+    return _score(tasks.read_config(config), None, dry_run, accept_change, full)
+
+
+@flow(**_options("run"))
+def run(
+    config: str | Path = "timv.toml",
+    dry_run: bool = False,
+    accept_change: bool = False,
+    full: bool = False,
+) -> Scored:
+    """Train if there is no model for today's configuration, and then score."""
+    settings, version, decision = tasks.read_config(config), None, None
+    if _needs_training(settings):
+        with ExitStack() as held:
+            take_lock(settings, TRAINING, settings.execution.wait_seconds, held)
+            if _needs_training(settings):  # another run may have trained while this one waited
+                decision = _train(settings, accept_change, "manual", dry_run)
+                version = decision.version if dry_run else None
+    return _score(settings, version, dry_run, accept_change, full).model_copy(
+        update={"training": decision}
+    )
+
+
+def _needs_training(config: Config) -> bool:
+    store = Store(config)
+    state = store.state()
+    if not state.current:
+        return True
+    edits = store.manifest(state.current).edits(config)
+    return bool(edits) and state.tried != digest(config.training_settings())
+
+
+def _drift_was_answered(config: Config) -> bool:
+    return is_cooling_down(
+        Store(config).state().drift_trained_at, config.drift.cooldown_hours, datetime.now(UTC)
+    )
+
+
+def _train(
+    config: Config, accept_change: bool, trigger: Trigger, dry_run: bool = False
+) -> Decision:
+    sample = tasks.validate_sample(tasks.extract_sample(config), accept_change, dry_run)
+    candidate = tasks.train_model(sample, trigger)
+    model = tasks.save_model(config, candidate)
+    decision = tasks.promote(sample, candidate, dry_run)
+    tasks.report_training(config, decision, model)
+    get_run_logger().info(" ".join(training_lines(decision, model)))
+    return decision
+
+
+def _score(
+    config: Config,
+    version: str | None,
+    dry_run: bool,
+    accept_change: bool,
+    full: bool,
+    restarts: int = _RESTARTS,
+) -> Scored:
+    try:
+        with tasks.workers(config) as client, tasks.exclusive(config):
+            model = tasks.load_model(config, version)
+            stage = tasks.extract(config, model, dry_run, full)
+            if not accept_change:
+                tasks.validate(stage)
+            tally = tasks.fill(stage, client)
+            if config.knn.enabled:
+                tasks.knn_score(stage, client)
+            tasks.audit(stage, tally)
+            scored = tasks.publish(stage, tally, accept_change)
+    except SnapshotLost as error:
+        if not restarts:
+            raise
+        warn(f"{error}: starting again from the read")
+        return _score(config, version, dry_run, accept_change, full, restarts - 1)
+    tasks.report_scoring(config, scored, model)
+    get_run_logger().info(" ".join(scoring_lines(scored)))
+    return scored

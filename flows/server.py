@@ -1,0 +1,109 @@
+"""Which Prefect server a command talks to: the user's, that of `timv serve`, or a temporary one."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from prefect import get_client
+from prefect.settings import (
+    PREFECT_API_URL,
+    PREFECT_SERVER_CORS_ALLOWED_ORIGINS,
+    get_current_settings,
+    temporary_settings,
+)
+
+from timv.schemas.errors import TimvError
+
+_START_SECONDS = 180
+
+
+@contextmanager
+def connected(own_port: int | None = None) -> Iterator[str | None]:
+    """Yields the UI's address, if there is one. With `own_port`, start a server if none is found."""
+    with ExitStack() as stack:
+        api = get_current_settings().api.url or _served_api()
+        if not api and own_port:
+            api = stack.enter_context(_own_server(own_port))
+        # A temporary server has no UI, so no web page has any business with it.
+        chosen = (
+            {PREFECT_API_URL: api}
+            if api
+            else {PREFECT_SERVER_CORS_ALLOWED_ORIGINS: "http://127.0.0.1"}
+        )
+        stack.enter_context(temporary_settings(chosen))
+        # Two temporary servers must not set up their shared database at once.
+        with FileLock(_home() / "timv-start.lock"), get_client(sync_client=True) as client:
+            if client.api_healthcheck():
+                raise TimvError("the Prefect server that PREFECT_API_URL names does not answer")
+        yield api and (get_current_settings().ui_url or api.removesuffix("/api"))
+
+
+def _home() -> Path:
+    home = Path(get_current_settings().home)
+    home.mkdir(parents=True, exist_ok=True)
+    return home
+
+
+def _served_api() -> str | None:
+    """The address counts only while the `timv serve` that wrote it still holds the lock."""
+    try:
+        with (
+            FileLock(_home() / "timv-start.lock"),
+            FileLock(_home() / "timv-server.lock", timeout=0),
+        ):
+            return None
+    except Timeout:
+        return (_home() / "timv-server.txt").read_text()
+
+
+@contextmanager
+def _own_server(port: int) -> Iterator[str]:
+    address, log = f"http://127.0.0.1:{port}", _home() / "timv-server.log"
+    if _is_open(port):
+        raise TimvError(f"port {port} is taken: choose another with --port, or set PREFECT_API_URL")
+    settings = {
+        "PREFECT_API_URL": f"{address}/api",
+        "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": f"{address},http://localhost:{port}",
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+    }
+    command = [
+        sys.executable,
+        "-m",
+        "prefect",
+        "server",
+        "start",
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
+    with ExitStack() as stack:
+        with FileLock(_home() / "timv-start.lock"), log.open("w") as output:
+            server = subprocess.Popen(
+                command,
+                env=os.environ | settings,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
+            stack.enter_context(server)
+            stack.callback(server.terminate)
+            deadline = time.monotonic() + _START_SECONDS
+            while not _is_open(port):
+                if server.poll() is not None or time.monotonic() > deadline:
+                    raise TimvError(f"the Prefect server did not start: see {log}")
+                time.sleep(0.2)
+            (_home() / "timv-server.txt").write_text(f"{address}/api")
+            stack.enter_context(FileLock(_home() / "timv-server.lock"))
+        yield f"{address}/api"
+
+
+def _is_open(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

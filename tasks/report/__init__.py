@@ -1,0 +1,1 @@
+"""Summaries of runs and models, as Markdown, charts and an HTML page."""

@@ -1,0 +1,54 @@
+"""One row's explanation, for `timv explain`. It shows cell values."""
+
+from timv.tasks.report.summary import Sheet
+from timv.tasks.work.explaining import ExplainedGap, Explanation
+
+
+def account(found: Explanation) -> tuple[list[str], list[Sheet]]:
+    fills = [gap for gap in found.gaps if gap.published.fill is not None]
+    lines = [f"Published with model {found.version}. Gaps in this row: {len(found.gaps)}."]
+    if differing := [gap for gap in fills if gap.reproduced != gap.published.fill]:
+        changes = ", ".join(f"{gap.published.column_name} = {gap.reproduced}" for gap in differing)
+        lines.append(
+            f"Filling it again gives {changes}: the row or the configuration has been edited since."
+        )
+    elif fills:
+        lines.append("Filling it again reproduces every published value.")
+    if found.scores:
+        lines.append(", ".join(f"{name} = {_shown(value)}" for name, value in found.scores.items()))
+    left = [
+        (gap.published.column_name, gap.published.reason or "")
+        for gap in found.gaps
+        if gap not in fills
+    ]
+    labelled = any(neighbour.label for neighbour in found.neighbours)
+    neighbours = [
+        (n.key, f"{n.distance:.4f}", *[n.label or ""] * labelled) for n in found.neighbours
+    ]
+    return lines, [
+        Sheet(
+            "Fills",
+            ("Column", "Fill", "Confidence", "Method", "Driven by"),
+            list(map(_fill, fills)),
+        ),
+        Sheet("Left NULL", ("Column", "Reason"), list(left)),
+        Sheet("Neighbours", ("Key", "Distance", *["Label"] * labelled), neighbours),
+    ]
+
+
+def _fill(gap: ExplainedGap) -> tuple[str, ...]:
+    name, fill, _, method, probability, low, high, original = gap.published
+    confidence = "" if probability is None else f"{probability:.0%}"
+    confidence = confidence if low is None else f"90%: {_shown(low)} to {_shown(high)}"
+    drivers = ", ".join(f"{column} = {_shown(value)}" for column, value in gap.drivers.items())
+    return (
+        name,
+        f"{fill}" + f" (was {original!r})" * (original is not None),
+        confidence,
+        method or "",
+        drivers,
+    )
+
+
+def _shown(value: object) -> str:
+    return f"{value:.10g}" if isinstance(value, float) else "NULL" if value is None else str(value)

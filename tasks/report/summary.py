@@ -1,0 +1,123 @@
+"""One account of a run or a model, for the terminal, the Prefect UI and the HTML report.
+
+It holds column names and aggregates, and no cell's value.
+"""
+
+from typing import NamedTuple
+
+from timv.schemas.manifest import Manifest
+from timv.schemas.records import Decision, Finding, Scored, Tally
+from timv_core.vocabulary import Contest, Proof
+
+
+class Sheet(NamedTuple):
+    title: str
+    header: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+
+
+def scoring_lines(scored: Scored) -> list[str]:
+    tally = scored.tally
+    what = (
+        f"Published {scored.output}"
+        if scored.published
+        else f"Dry run: {scored.output} is untouched"
+    )
+    scope = "new or changed rows" if scored.incremental else "rows"
+    lines = [
+        f"{what}, with model {scored.version}.",
+        f"Read {tally.rows:,} {scope}: {tally.filled:,} gaps filled, {tally.left_null:,} left NULL,"
+        f" {tally.rejected:,} rows rejected.",
+    ]
+    if scored.incremental or not scored.published:
+        lines.append(
+            f"They {'replaced' if scored.published else 'would replace'} {scored.replaced_rows:,} published rows,"
+            f" making {scored.source_rows:,} in all."
+        )
+    if scored.asks_for_retrain:
+        lines.append(
+            "Drift asks for a retrain. `timv serve` starts it; without that, run `timv train`."
+        )
+    return lines + [f"Warning: {warning}." for warning in scored.warnings]
+
+
+def training_lines(decision: Decision, model: Manifest) -> list[str]:
+    outcome = "Promoted" if decision.promoted else "Stored, and not promoted"
+    lines = [
+        f"Trained model {model.version} on {model.trained_rows:,} rows.",
+        f"{outcome}: {decision.why}.",
+    ]
+    rival = f"model {decision.rival}" if decision.rival else "mean/mode"
+    return lines + contest_lines(decision.fills, decision.votes, rival) + knn_lines(model.knn_proof)
+
+
+def contest_lines(fills: Contest | None, votes: Contest | None, rival: str) -> list[str]:
+    return [
+        f"{what} error {found.challenger:.3f} beside {found.holder:.3f} for {rival}"
+        f" (noise {found.noise:.3f}, on {found.rows:,} rows)."
+        for what, found in (("Fill", fills), ("KNN", votes))
+        if found
+    ]
+
+
+def knn_lines(proof: Proof | None) -> list[str]:
+    if proof is None:
+        return []
+    if proof.measure == "RMSE":
+        return [
+            f"KNN's held-out RMSE is {proof.error:.4g}, beside {proof.baseline_error:.4g} for the mean."
+        ]
+    return [
+        f"KNN's held-out accuracy is {1 - proof.error:.1%}, beside {1 - proof.baseline_error:.1%} for the commonest class."
+    ]
+
+
+def of_scoring(scored: Scored) -> list[Sheet]:
+    return [gaps(scored.tally), rejects(scored.tally), drift(scored.findings)]
+
+
+def gaps(tally: Tally) -> Sheet:
+    rows = [
+        (name, f"{column.filled:,}", f"{sum(column.left.values()):,}", ", ".join(column.left))
+        for name, column in tally.columns.items()
+        if column.filled or column.left
+    ]
+    return Sheet("Gaps", ("Column", "Filled", "Left NULL", "Why left"), list(rows))
+
+
+def gap_shares(tally: Tally) -> dict[str, tuple[float, float]]:
+    """The shares of each gappy column's cells that were filled and that were left."""
+    shares = {
+        name: (c.filled / tally.rows, sum(c.left.values()) / tally.rows)
+        for name, c in tally.columns.items()
+    }
+    return {name: pair for name, pair in shares.items() if any(pair)}
+
+
+def rejects(tally: Tally) -> Sheet:
+    return Sheet(
+        "Rejected rows",
+        ("Reason", "Rows"),
+        [(why, f"{rows:,}") for why, rows in tally.breaches.items()],
+    )
+
+
+def drift(findings: list[Finding]) -> Sheet:
+    rows = [(f.column, f.kind, f.detail, "yes" if f.is_drift else "no") for f in findings]
+    return Sheet("Drift", ("Column", "Change", "Size", "Calls for a retrain"), list(rows))
+
+
+def quality(model: Manifest) -> Sheet:
+    rows: list[tuple[str, ...]] = []
+    for name, role in model.roles.items():
+        if proof := model.proofs.get(name):
+            figures = f"{proof.error:.4g}", f"{proof.baseline_error:.4g}", f"{proof.ratio:.2f}"
+            learned_from = ", ".join(proof.predictors[:3]) if proof.learnable else "not learnable"
+            rows.append((name, proof.method, proof.measure, *figures, learned_from))
+        elif (role.held_back or "").startswith("not learnable"):
+            rows.append((name, "none", "", "", "", "", role.held_back or ""))
+    return Sheet(
+        "Quality on held-out cells",
+        ("Column", "Method", "Measure", "Error", "Mean/mode", "Ratio", "Main predictors"),
+        rows,
+    )

@@ -1,0 +1,49 @@
+"""What a run tells the Prefect server: column names and aggregates, never a cell's value."""
+
+import re
+
+from prefect.artifacts import create_image_artifact, create_markdown_artifact
+from prefect.events import emit_event
+
+from timv.schemas.config import Config
+from timv.schemas.manifest import Manifest
+from timv.schemas.records import Decision, Scored
+from timv.tasks.report import charts, summary
+from timv.tasks.report.markdown import as_markdown
+from timv.tasks.step import step
+
+DRIFT_EVENT, UPSTREAM_EVENT = "timv.drift", "timv.retrain"
+
+
+def resource(config: Config) -> dict[str, str]:
+    """What an event must be about, to concern this output."""
+    return {"prefect.resource.id": f"timv.{config.output.label}"}
+
+
+@step("report")
+def report_scoring(config: Config, scored: Scored, model: Manifest) -> None:
+    """Also asks for the retrain that drift calls for."""
+    if scored.asks_for_retrain:
+        emit_event(DRIFT_EVENT, resource(config), payload={"version": scored.version})
+    sheets = [*summary.of_scoring(scored), summary.quality(model)]
+    create_markdown_artifact(
+        as_markdown(summary.scoring_lines(scored), sheets),
+        _key(config, "run"),
+        "Rows, gaps and drift",
+    )
+    if gaps := summary.gap_shares(scored.tally):
+        create_image_artifact(charts.gaps(gaps), _key(config, "gaps"), "Gaps by column")
+
+
+@step("report the model")
+def report_training(config: Config, decision: Decision, model: Manifest) -> None:
+    text = as_markdown(summary.training_lines(decision, model), [summary.quality(model)])
+    create_markdown_artifact(text, _key(config, "model"), "The model and its promotion")
+    if model.proofs:
+        create_image_artifact(
+            charts.quality(model.proofs), _key(config, "quality"), "Error beside mean/mode"
+        )
+
+
+def _key(config: Config, part: str) -> str:
+    return re.sub("[^a-z0-9]+", "-", f"timv-{config.output.label.lower()}-{part}")

@@ -1,0 +1,53 @@
+"""The steps of a training run."""
+
+from functools import partial
+
+from timv.schemas.config import Config
+from timv.schemas.manifest import Manifest, Trigger
+from timv.schemas.records import Decision
+from timv.tasks.step import progress, step
+from timv.tasks.store import pointer
+from timv.tasks.store.versions import Store
+from timv.tasks.work.learning import Candidate, learn
+from timv.tasks.work.outage import check_for_outage
+from timv.tasks.work.promotion import decide
+from timv.tasks.work.sample import Sample
+
+
+@step("sample the source")
+def extract_sample(config: Config) -> Sample:
+    return Sample(config)
+
+
+@step("validate the sample")
+def validate_sample(sample: Sample, accept_change: bool = False, dry_run: bool = False) -> Sample:
+    """Stop at an outage or at too many bad rows, and otherwise drop the bad rows."""
+    store = Store(sample.config)
+    if not accept_change:
+        current = store.sound_manifest(store.state().current)
+        check_for_outage(sample.config, sample.source, sample.census, current, sample.last_run)
+    sample = sample.validated()
+    if accept_change and not dry_run:
+        pointer.accept(store, sample.source, sample.census)
+    return sample
+
+
+@step("train")
+def train_model(sample: Sample, trigger: Trigger = "manual") -> Candidate:
+    with progress("Training") as advance:
+        return learn(sample, trigger, advance)
+
+
+@step("save the model")
+def save_model(config: Config, candidate: Candidate) -> Manifest:
+    Store(config).save(candidate.manifest, candidate.trained.packed())
+    return candidate.manifest
+
+
+@step("compare and promote")
+def promote(sample: Sample, candidate: Candidate, dry_run: bool = False) -> Decision:
+    """Make the saved model the current one, unless it is worse."""
+    store = Store(sample.config)
+    if dry_run:
+        return pointer.record_dry_run(store, candidate.manifest.version)
+    return pointer.record_training(store, candidate.manifest, partial(decide, sample, candidate))
