@@ -1,0 +1,86 @@
+import os
+import shutil
+import tempfile
+from uuid import uuid4
+
+import pytest
+from hypothesis import settings
+
+from tests import servers
+
+# Before Prefect is imported, so that no test can reach the user's own server or home.
+PREFECT_HOME, PREFECT_PORT = tempfile.mkdtemp(), servers.free_port()
+for name in [name for name in os.environ if name.startswith("PREFECT_")]:
+    del os.environ[name]
+os.environ |= servers.QUIET | {
+    "PREFECT_HOME": PREFECT_HOME,
+    "PREFECT_API_URL": f"http://127.0.0.1:{PREFECT_PORT}/api",
+}
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+def pytest_unconfigure():
+    shutil.rmtree(PREFECT_HOME, ignore_errors=True)
+
+
+def needs(program):
+    """CI sets TIMV_NO_SKIPS, so that a missing program cannot pass for success."""
+    if not (found := servers.program(program)):
+        (pytest.fail if os.environ.get("TIMV_NO_SKIPS") else pytest.skip)(f"{program} is not installed")
+    return found
+
+
+@pytest.fixture(scope="session")
+def prefect_api():
+    with servers.prefect_server(PREFECT_HOME, PREFECT_PORT) as api:
+        yield api
+        from prefect.events.worker import EventsWorker
+        from prefect.logging.handlers import APILogWorker
+
+        EventsWorker.drain_all()
+        APILogWorker.drain_all()
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    needs(servers.PostgreSQL.needs)
+    with servers.PostgreSQL("fsync=off", "timezone=Asia/Kathmandu") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb_server():
+    needs(servers.MariaDB.needs)
+    with servers.MariaDB("--default-time-zone=+05:45", "--innodb-flush-log-at-trx-commit=0") as server:
+        yield server
+
+
+@pytest.fixture
+def open_site(request, tmp_path, prefect_api):
+    from tests.sites import Site
+
+    def opened(kind):
+        if kind in ("sqlite", "duckdb"):
+            return Site(kind, f"{kind}:///{tmp_path}/warehouse.db", tmp_path)
+        server = request.getfixturevalue(f"{kind}_server")
+        return Site(kind, server.create(f"test_{uuid4().hex[:8]}"), tmp_path)
+
+    return opened
+
+
+@pytest.fixture(params=["sqlite", "postgres", "duckdb", "mariadb"])
+def site(request, open_site):
+    """Each of the four databases in turn."""
+    return open_site(request.param)
+
+
+@pytest.fixture
+def sqlite(open_site):
+    return open_site("sqlite")
+
+
+@pytest.fixture
+def postgres(open_site):
+    return open_site("postgres")
