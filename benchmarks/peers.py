@@ -139,10 +139,14 @@ class KNNImputer(Standardised):
         blocks = list(self.blocks(matrix))
         ends = np.cumsum([block.shape[1] for block in blocks])[:-1]
         filled = np.split(self.model.transform(np.hstack(blocks)), ends, axis=1)
-        return np.column_stack([
-            block.argmax(1) if place in self.levels else block * self.scale[place] + self.mean[place]
-            for place, block in enumerate(filled)
-        ])  # fmt: skip
+        return np.column_stack(
+            [
+                block.argmax(1)
+                if place in self.levels
+                else block * self.scale[place] + self.mean[place]
+                for place, block in enumerate(filled)
+            ]
+        )
 
 
 class MissForest(Coded):

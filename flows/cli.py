@@ -155,10 +155,7 @@ def serve(paths: tuple[str, ...], port: int) -> None:
 
     served = deployments(*paths)
     with connected(port) as address:
-        names = [
-            f"  {d.flow_name}/{d.name}: {d.schedules[0].schedule.cron if d.schedules else 'no schedule'}"
-            for d in served
-        ]  # type: ignore[union-attr]
+        names = [f"  {deployment.flow_name}/{deployment.name}" for deployment in served]
         say([f"Prefect UI: {address}", "Serving, until Ctrl-C:", *names])
         prefect.serve(*served, print_starting_message=False, limit=2 * len(paths) + 1)
 

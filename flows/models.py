@@ -71,9 +71,11 @@ def compare(path: Path, version: str, other: str | None) -> None:
     sheet = side_by_side(store.manifest(version), store.manifest(other))
     lines = contest_lines(*rematch(config, version, other), f"model {other}")
     say(
-        [f"Model {version}:", *lines]
-        if lines
-        else ["They cannot both be tried on today's source."],
+        (
+            [f"Model {version}:", *lines]
+            if lines
+            else ["They cannot both be tried on today's source."]
+        ),
         [sheet],
     )
 
@@ -142,7 +144,10 @@ def prune(path: Path, keep: int) -> None:
     "--at",
     "moment",
     metavar="DATE",
-    help="Say which model was live then: 2027-01-31 (its end), or 2027-01-31T09:00. UTC unless a zone is given.",
+    help=(
+        "Say which model was live then: 2027-01-31 (its end), or 2027-01-31T09:00. UTC unless a"
+        " zone is given."
+    ),
 )
 @config_option
 def history(path: Path, moment: str | None) -> None:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 from prefect import get_client
@@ -25,13 +26,13 @@ _START_SECONDS = 180
 
 @contextmanager
 def connected(own_port: int | None = None) -> Iterator[str | None]:
-    """Yields the UI's address, if there is one. With `own_port`, start a server if none is found."""
+    """Yields the UI's address, if any. With `own_port`, start a server if none is found."""
     with ExitStack() as stack:
         api = get_current_settings().api.url or _served_api()
         if not api and own_port:
             api = stack.enter_context(_own_server(own_port))
         # A temporary server has no UI, so no web page has any business with it.
-        chosen = (
+        chosen: dict[Any, str] = (
             {PREFECT_API_URL: api}
             if api
             else {PREFECT_SERVER_CORS_ALLOWED_ORIGINS: "http://127.0.0.1"}

@@ -18,7 +18,7 @@ from timv.tasks.work.configuration import read_config
 
 
 def deployments(*paths: str | Path) -> list[RunnerDeployment]:
-    """`timv-run/<output>` and `timv-train/<output>` for each file. Only the path goes to the server."""
+    """`timv-run/<output>` and `timv-train/<output>` for each file. Only its path is sent."""
     found: dict[str, list[Any]] = {}
     for config in map(read_config, paths):
         name = re.sub(r"[/%&><]", "-", config.output.label)
@@ -36,7 +36,7 @@ def deployments(*paths: str | Path) -> list[RunnerDeployment]:
             DeploymentEventTrigger(
                 name=f"retrain {name} on {event}",
                 expect={event},
-                match=resource(config),  # type: ignore[arg-type]
+                match=resource(config),
                 parameters=given | {"trigger": trigger},
             )
             for event, trigger in ((DRIFT_EVENT, "drift"), (UPSTREAM_EVENT, "upstream"))

@@ -11,9 +11,14 @@ if TYPE_CHECKING:
     from timv.tasks.report.summary import Sheet
 
 config_option = click.option(
-    "--config", "path", type=click.Path(path_type=Path), default="timv.toml", show_default=True, metavar="FILE",
+    "--config",
+    "path",
+    type=click.Path(path_type=Path),
+    default="timv.toml",
+    show_default=True,
+    metavar="FILE",
     help="The configuration.",
-)  # fmt: skip
+)
 
 
 def say(lines: Iterable[str] = (), sheets: Iterable["Sheet"] = (), most: int | None = None) -> None:

@@ -29,7 +29,7 @@ class Terms(Record):
 
         allowed: Any = column.labels
         if rules.allowed and column.is_number:
-            allowed = [stored(float(value)) for value in rules.allowed]
+            allowed = [stored(as_number(value)) for value in rules.allowed]
         elif rules.allowed:
             allowed = [as_text(value) for value in rules.allowed]
         # A NOT NULL column can still hold a gap: a sentinel, a NaN or blank text.
@@ -91,6 +91,15 @@ def _failures(frame: "pd.DataFrame", tests: dict[str, list[tuple[str, Any]]]) ->
             "reason": reasons.str.replace("not_nullable", "is required"),
         }
     )
+
+
+def as_number(value: object) -> int | float | None:
+    if isinstance(value, int):
+        return int(value)
+    try:
+        return float(str(value))
+    except ValueError:
+        return None
 
 
 def as_text(value: object) -> str:

@@ -34,8 +34,8 @@ class Published(Record):
 class Oddities(Record):
     """The columns that hold cells which need more than reading."""
 
-    disguised: set[str] = set()  # a gap that is not NULL: a sentinel, a NaN or blank text
-    stray: set[str] = set()  # text in a number column
+    disguised: set[str]  # a gap that is not NULL: a sentinel, a NaN or blank text
+    stray: set[str]  # text in a number column
 
 
 class Stage(Record):

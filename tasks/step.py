@@ -53,7 +53,8 @@ def warn(message: str) -> None:
 @contextmanager
 def progress(title: str) -> Iterator[Callable[[float], None]]:
     """Yields a function that takes the share done. A terminal gets a bar, and so does the UI."""
-    console, artifact, updated = Console(stderr=True), None, time.monotonic()
+    console, updated = Console(stderr=True), time.monotonic()
+    artifact: Any = None
 
     def advance(share: float) -> None:
         nonlocal artifact, updated

@@ -28,7 +28,9 @@ def pytest_unconfigure():
 def needs(program):
     """CI sets TIMV_NO_SKIPS, so that a missing program cannot pass for success."""
     if not (found := servers.program(program)):
-        (pytest.fail if os.environ.get("TIMV_NO_SKIPS") else pytest.skip)(f"{program} is not installed")
+        (pytest.fail if os.environ.get("TIMV_NO_SKIPS") else pytest.skip)(
+            f"{program} is not installed"
+        )
     return found
 
 
@@ -53,7 +55,9 @@ def postgres_server():
 @pytest.fixture(scope="session")
 def mariadb_server():
     needs(servers.MariaDB.needs)
-    with servers.MariaDB("--default-time-zone=+05:45", "--innodb-flush-log-at-trx-commit=0") as server:
+    with servers.MariaDB(
+        "--default-time-zone=+05:45", "--innodb-flush-log-at-trx-commit=0"
+    ) as server:
         yield server
 
 

@@ -58,7 +58,9 @@ def program(name):
 
 
 def administer(url, statement):
-    engine = sqlalchemy.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sqlalchemy.NullPool)
+    engine = sqlalchemy.create_engine(
+        url, isolation_level="AUTOCOMMIT", poolclass=sqlalchemy.NullPool
+    )
     with engine.connect() as connection:
         connection.exec_driver_sql(statement)
 
@@ -76,8 +78,22 @@ class PostgreSQL:
         self.user = "postgres" if os.geteuid() == 0 else None
         if self.user:
             shutil.chown(self.folder, self.user)
-        self._run("initdb", "-Ddata", "-Utimv", "--pwfile=password", "-Amd5", "-EUTF8", "--no-locale", "-N")
-        settings = ("listen_addresses=127.0.0.1", f"port={self.port}", "unix_socket_directories=", *self.settings)
+        self._run(
+            "initdb",
+            "-Ddata",
+            "-Utimv",
+            "--pwfile=password",
+            "-Amd5",
+            "-EUTF8",
+            "--no-locale",
+            "-N",
+        )
+        settings = (
+            "listen_addresses=127.0.0.1",
+            f"port={self.port}",
+            "unix_socket_directories=",
+            *self.settings,
+        )
         self._run("pg_ctl", "start", "-Ddata", "-llog", "-o", " ".join(f"-c {s}" for s in settings))
         return self
 
@@ -95,7 +111,9 @@ class PostgreSQL:
 
     def _run(self, name, *arguments):
         command = [program(name), *arguments]
-        subprocess.run(command, cwd=self.folder, user=self.user, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            command, cwd=self.folder, user=self.user, check=True, stdout=subprocess.DEVNULL
+        )
 
 
 class MariaDB:
@@ -106,12 +124,26 @@ class MariaDB:
 
     def __enter__(self):
         self.folder, self.port = Path(tempfile.mkdtemp()), free_port()
-        shared = ["--no-defaults", f"--datadir={self.folder}/data", *["--user=root"] * (os.geteuid() == 0)]
-        subprocess.run([program("mariadb-install-db"), *shared, "--skip-test-db"], check=True, capture_output=True)
-        (self.folder / "start.sql").write_text(f"GRANT ALL ON *.* TO timv@'127.0.0.1' IDENTIFIED BY '{PASSWORD}' WITH GRANT OPTION;")
+        shared = [
+            "--no-defaults",
+            f"--datadir={self.folder}/data",
+            *["--user=root"] * (os.geteuid() == 0),
+        ]
+        subprocess.run(
+            [program("mariadb-install-db"), *shared, "--skip-test-db"],
+            check=True,
+            capture_output=True,
+        )
+        (self.folder / "start.sql").write_text(
+            f"GRANT ALL ON *.* TO timv@'127.0.0.1' IDENTIFIED BY '{PASSWORD}' WITH GRANT OPTION;"
+        )
         options = [
             *("--bind-address=127.0.0.1", f"--port={self.port}", f"--socket={self.folder}/socket"),
-            *(f"--init-file={self.folder}/start.sql", "--character-set-server=utf8mb4", "--skip-name-resolve"),
+            *(
+                f"--init-file={self.folder}/start.sql",
+                "--character-set-server=utf8mb4",
+                "--skip-name-resolve",
+            ),
         ]
         self._process = process([program("mariadbd"), *shared, *options, *self.settings], self.port)
         self._process.__enter__()
@@ -136,6 +168,16 @@ QUIET = {
 
 @contextmanager
 def prefect_server(home, port):
-    command = [sys.executable, "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", port]
+    command = [
+        sys.executable,
+        "-m",
+        "prefect",
+        "server",
+        "start",
+        "--host",
+        "127.0.0.1",
+        "--port",
+        port,
+    ]
     with process(command, port, env=os.environ | QUIET | {"PREFECT_HOME": str(home)}):
         yield f"http://127.0.0.1:{port}/api"

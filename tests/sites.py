@@ -46,7 +46,8 @@ class Site:
     def configure(self, more="", source='table = "src"', output="clean", model=""):
         output = json.dumps(output, ensure_ascii=False)
         self.path.write_text(
-            f'[source]\nurl = "{self.url}"\n{source}\n[output]\ntable = {output}\n[model]\n{model}\n{more}\n',
+            f'[source]\nurl = "{self.url}"\n{source}\n[output]\ntable ='
+            f" {output}\n[model]\n{model}\n{more}\n",
             "utf-8",
         )
 
@@ -104,7 +105,10 @@ class Site:
         ]
 
     def reasons(self, column):
-        query = f"SELECT reason, COUNT(*) FROM clean_fills WHERE column_name = '{column}' GROUP BY reason"
+        query = (
+            f"SELECT reason, COUNT(*) FROM clean_fills WHERE column_name = '{column}' GROUP BY"
+            " reason"
+        )
         return dict(self.sql(query))
 
     def run(self, **options):
@@ -118,5 +122,9 @@ class Site:
 
     def command(self, *words, env=None):
         return subprocess.run(
-            [TIMV, *map(str, words)], cwd=self.folder, capture_output=True, text=True, env=os.environ | (env or {})
+            [TIMV, *map(str, words)],
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            env=os.environ | (env or {}),
         )

@@ -14,7 +14,7 @@ class UnreadableModel(ValueError):
 
 
 def seal(about: dict[str, Any], files: dict[str, bytes]) -> dict[str, bytes]:
-    """The files and then their manifest. Write them in this order: the manifest completes a model."""
+    """The files and their manifest. Write them in this order: the manifest completes a model."""
     checksums = {name: sha256(content).hexdigest() for name, content in files.items()}
     manifest = {"format": FORMAT, **about, "files": checksums}
     sealed = json.dumps({**manifest, "checksum": _checksum(manifest)}, indent=1)

@@ -135,7 +135,7 @@ class CategoryColumn:
         if isinstance(series.dtype, pd.StringDtype) and self.is_text:
             found = pc.index_in(pa.array(series.array), value_set=self._texts)
             places = np.asarray(found.fill_null(-1))
-            return np.r_[np.arange(len(self.categories)), np.nan, UNSEEN][places]  # type: ignore[no-any-return]
+            return np.r_[np.arange(len(self.categories)), np.nan, UNSEEN][places]
         places, distinct = pd.factorize(series)
         found = self._index.get_indexer(pd.Index(distinct, dtype=object, tupleize_cols=False))
         return np.append(found, np.nan)[places]
@@ -153,7 +153,7 @@ class CategoryColumn:
         return self._index.to_numpy()[places]
 
     def put(self, series: pd.Series, rows: Indices, values: Floats) -> pd.Series:
-        """A copy of `series` with `values` in those rows, and a wider dtype only if it needs one."""
+        """A copy of `series` with `values` in those rows, in a wider dtype only if need be."""
         if isinstance(series.dtype, pd.CategoricalDtype):
             needed = self._index[np.unique(values).astype(np.intp)]
             series = series.cat.add_categories(

@@ -87,7 +87,7 @@ class Donors:
 
     def draw(self, guess: Guess, seeds: Hashes, is_category: bool) -> Floats:
         keys = _key(guess)
-        first, stop = 0, len(self.keys)
+        first, stop = np.zeros(len(keys), np.int64), np.full(len(keys), len(self.keys))
         if is_category:
             first, stop = (np.searchsorted(self.keys, guess.value + end) for end in (0, 1))
         reach = int(np.clip(len(self.keys) // 40, 2, _DONORS_EACH_SIDE))

@@ -1,4 +1,4 @@
-"""The fill model of a whole table. Estimators, evaluation, flows and `explain` all fill through it."""
+"""A whole table's fill model. Estimators, evaluation, flows and `explain` all fill through it."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -112,7 +112,7 @@ class FillModel:
         confidence: bool = False,
         seeds: Hashes | None = None,
     ) -> dict[str, Fills]:
-        """Fill the gaps of the encoded columns `values`. With a seed for each row, draw the fills."""
+        """Fill the gaps of the encoded columns `values`. With a seed a row, draw the fills."""
         wanted = {n: m for n, m in self.by_name.items() if names is None or n in names}
         if not wanted:
             return {}

@@ -18,9 +18,7 @@ from timv_core.threads import in_threads
 from timv_core.vocabulary import Method
 
 
-class Imputer(
-    OneToOneFeatureMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=("transform",)
-):
+class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Fills every gap in number, category and boolean columns, and passes the others through.
 
     Parameters
@@ -65,7 +63,7 @@ class Imputer(
         frame = as_frame(self, X, reset=False)
         fills = self._fills(frame, confidence=False)
         threads = None if len(frame) > 20_000 else 1
-        filled = in_threads(lambda pair: self._filled(*pair, fills), list(frame.items()), threads)
+        filled = in_threads(lambda name: self._filled(frame[name], fills), list(frame), threads)
         columns = dict(enumerate(filled))
         for name in self._indicated:
             columns[len(columns)] = frame[name].isna()
@@ -150,8 +148,8 @@ class Imputer(
             seeds = pd.util.hash_array(content_seeds(values) + np.uint64(self.random_state or 0))
         return self.model_.fill(values, confidence=confidence, seeds=seeds)
 
-    def _filled(self, name: Any, series: pd.Series, fills: dict[str, Fills]) -> pd.Series:
-        if name not in fills:
+    def _filled(self, series: pd.Series, fills: dict[str, Fills]) -> pd.Series:
+        if (name := series.name) not in fills:
             return series
         return self.model_.column(name).put(series, fills[name].rows, fills[name].values)
 

@@ -49,7 +49,9 @@ def load(_: Any, array: Any, offset: Any, count: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         vector = context.get_value_type(lanes)
-        return builder.load(_address(context, builder, array, *values[:2], vector), align=1)
+        return builder.load(
+            _address(context, builder, array, values[0], values[1], vector), align=1
+        )
 
     return lanes(array, types.intp, count), emit
 
@@ -57,7 +59,7 @@ def load(_: Any, array: Any, offset: Any, count: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        address = _address(context, builder, array, *values[:2], values[2].type)
+        address = _address(context, builder, array, values[0], values[1], values[2].type)
         builder.store(values[2], address, align=1)
 
     return types.void(array, types.intp, Lanes(array.dtype, lanes.count)), emit

@@ -124,7 +124,7 @@ class NeighbourModel:
         """Each class's share of the training rows, or the target's mean."""
         if self.classes:
             totals = np.bincount(self.labels.astype(np.int64), self.weights, self.classes)
-            return totals / totals.sum()  # type: ignore[no-any-return]
+            return totals / totals.sum()
         return np.array(np.average(self.labels, weights=self.weights))
 
     @property
@@ -250,7 +250,7 @@ def _sample(strata: Indices, limit: int) -> tuple[Indices, Floats]:
     if len(strata) <= limit:
         return np.arange(len(strata)), np.ones(len(strata))
     sizes = np.bincount(strata)
-    floor = np.minimum(sizes, min(_RARE, max(limit // (4 * np.count_nonzero(sizes)), 1)))
+    floor = np.minimum(sizes, np.clip(limit // (4 * np.count_nonzero(sizes)), 1, _RARE))
     rare = sizes * limit / len(strata) < floor
     share = max(limit - floor[rare].sum(), 0) / max(sizes[~rare].sum(), 1)
     quotas = np.where(rare, floor, np.maximum(sizes * share, 1).astype(np.int64))

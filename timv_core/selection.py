@@ -144,4 +144,4 @@ def _beats_chance(lesson: Lesson, held_out: Guess) -> bool:
     )
     chance = said @ true
     variance = (chance + chance**2 - said * true @ (said + true)) / len(truth)
-    return bool(np.mean(guesses == truth) - chance > _SIGMAS * np.sqrt(max(variance, 0)))
+    return bool(np.mean(guesses == truth) - chance > _SIGMAS * np.sqrt(np.maximum(variance, 0)))

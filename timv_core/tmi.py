@@ -104,6 +104,7 @@ def ranked_columns(lesson: Lesson, rows: Indices) -> list[tuple[int, Floats | No
         deciles = None if lesson.encoding.is_category[column] else _deciles(values)
         return deciles, _classes(values[rows], deciles)
 
+    assert lesson.column is not None
     target = binned(lesson.column)[1]
     ranking = []
     for column in lesson.predictors.tolist():

@@ -43,7 +43,10 @@ def set_up(folder: Path) -> Path:
 
 
 def before_and_after(path: Path) -> list[Sheet]:
-    chosen = "id IN (SELECT MIN(id) FROM credit_clean_fills GROUP BY column_name, id % 2) ORDER BY id LIMIT 8"
+    chosen = (
+        "id IN (SELECT MIN(id) FROM credit_clean_fills GROUP BY column_name, id % 2) ORDER BY id"
+        " LIMIT 8"
+    )
     queries = {
         "Before: credit": f"SELECT {_SHOWN} FROM credit",
         "After: credit_clean": f"SELECT {_SHOWN}, knn_prediction, knn_confidence FROM credit_clean",

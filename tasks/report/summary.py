@@ -26,13 +26,15 @@ def scoring_lines(scored: Scored) -> list[str]:
     scope = "new or changed rows" if scored.incremental else "rows"
     lines = [
         f"{what}, with model {scored.version}.",
-        f"Read {tally.rows:,} {scope}: {tally.filled:,} gaps filled, {tally.left_null:,} left NULL,"
-        f" {tally.rejected:,} rows rejected.",
+        (
+            f"Read {tally.rows:,} {scope}: {tally.filled:,} gaps filled, {tally.left_null:,} left"
+            f" NULL, {tally.rejected:,} rows rejected."
+        ),
     ]
     if scored.incremental or not scored.published:
         lines.append(
-            f"They {'replaced' if scored.published else 'would replace'} {scored.replaced_rows:,} published rows,"
-            f" making {scored.source_rows:,} in all."
+            f"They {'replaced' if scored.published else 'would replace'} {scored.replaced_rows:,}"
+            f" published rows, making {scored.source_rows:,} in all."
         )
     if scored.asks_for_retrain:
         lines.append(
@@ -65,10 +67,12 @@ def knn_lines(proof: Proof | None) -> list[str]:
         return []
     if proof.measure == "RMSE":
         return [
-            f"KNN's held-out RMSE is {proof.error:.4g}, beside {proof.baseline_error:.4g} for the mean."
+            f"KNN's held-out RMSE is {proof.error:.4g}, beside {proof.baseline_error:.4g} for the"
+            " mean."
         ]
     return [
-        f"KNN's held-out accuracy is {1 - proof.error:.1%}, beside {1 - proof.baseline_error:.1%} for the commonest class."
+        f"KNN's held-out accuracy is {1 - proof.error:.1%}, beside {1 - proof.baseline_error:.1%}"
+        " for the commonest class."
     ]
 
 

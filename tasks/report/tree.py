@@ -34,7 +34,7 @@ def branches(
             _test(level, int(classes[node]), encoding.columns[level.column]),
             _fill(target, level.values[node], level.certainties[node]),
             int(level.sizes[node]),
-            branches(tree, target, encoding, depth + 1, node),
+            branches(tree, target, encoding, depth + 1, int(node)),
         )
         for node in nodes
     ]
@@ -45,7 +45,7 @@ def _test(level: Level, kind: int, column: Column) -> str:
         return f"{column.name} is missing"
     if isinstance(column, CategoryColumn):
         return f"{column.name} is {column.categories[kind - 1]}"
-    cuts = [] if level.deciles is None else level.deciles
+    cuts = np.empty(0) if level.deciles is None else level.deciles
     above = f"{cuts[kind - 2]:.6g} < " if kind > 1 else ""
     return above + column.name + (f" ≤ {cuts[kind - 1]:.6g}" if kind <= len(cuts) else "")
 

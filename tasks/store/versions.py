@@ -79,7 +79,7 @@ class Store:
             return None
 
     def append(self, decide: Callable[[State], dict[str, Any]]) -> Entry:
-        """Add the entry that `decide` makes of the state. If another writer is first, decide again."""
+        """Add the entry that `decide` makes of the state. If overtaken, decide again."""
         while True:
             number, state = self._newest()
             entry = Entry(**decide(state), at=datetime.now(UTC))

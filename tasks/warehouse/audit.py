@@ -35,12 +35,16 @@ def _gaps(session: Session, scratch: Scratch, tally: Tally) -> Iterator[tuple[st
     stage = scratch.stage
     gaps = Counter(stage.staged.gaps)
     if tally.rejected:
-        refused = f"(SELECT s.* FROM {scratch.rows} s JOIN {scratch.refusals} r ON r.timv_row = s.timv_row)"
+        refused = (
+            f"(SELECT s.* FROM {scratch.rows} s JOIN {scratch.refusals} r ON r.timv_row ="
+            " s.timv_row)"
+        )
         gaps.subtract(take_census(session, scratch.cells, refused)[0].gaps)
     filled: Counter[int] = Counter()
     explained: Counter[int] = Counter()
     for note, cells, keyed in session.rows(
-        f"SELECT note, COUNT(*), COUNT(k0) FROM {scratch.gaps} WHERE generation = {stage.generation} GROUP BY note"
+        f"SELECT note, COUNT(*), COUNT(k0) FROM {scratch.gaps} WHERE generation ="
+        f" {stage.generation} GROUP BY note"
     ):
         yield "gaps have a key", keyed, cells
         place, outcome = unpack_note(note)

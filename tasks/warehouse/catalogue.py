@@ -4,10 +4,10 @@ import re
 from difflib import get_close_matches
 
 from timv.schemas.config import ColumnRules, Config
+from timv.schemas.contract import as_number
 from timv.schemas.errors import TimvError, listed
 from timv.schemas.table import HELPER_PREFIX, KNN_COLUMNS, Column, Shape
 from timv.tasks.warehouse.connection import Session
-from timv.tasks.warehouse.expressions import as_number
 from timv.tasks.warehouse.tables import is_timv_output
 from timv_core.vocabulary import MAX_COLUMNS
 
@@ -48,13 +48,12 @@ def check_configuration(session: Session, shape: Shape) -> None:
             f"timv needs the column name {listed(reserved)} for itself: rename it or leave it out,"
             " in a view or in source.query"
         )
-    mentions = [("source.key", name) for name in shape.key] + [
-        ("columns", n) for n in config.columns
-    ]
-    mentions += [
+    mentions = [
+        *(("source.key", name) for name in shape.key),
+        *(("columns", name) for name in config.columns),
         ("model.target", config.model.target),
         ("source.updated_at", config.source.updated_at),
-    ]  # type: ignore[list-item]
+    ]
     for setting, name in mentions:
         if name is not None and name not in shape.by_name:
             raise TimvError(
@@ -138,7 +137,7 @@ def _refuse_own_output(session: Session) -> None:
 def _with_actual_kinds(
     session: Session, columns: list[Column], trained: Shape | None
 ) -> list[Column]:
-    """Look at the values of untyped columns, and of all columns where a CSV import made them TEXT."""
+    """Look at the values of untyped columns, and of all where a CSV import made them TEXT."""
     imported = all(column.declared.upper() in ("", "TEXT") for column in columns)
     settled = []
     for column in columns:

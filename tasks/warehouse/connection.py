@@ -71,9 +71,9 @@ class Warehouse:
 
     @contextmanager
     def connect(self) -> Iterator["Session"]:
-        connection = self.guarded(lambda: _engine(self.url, type(self.dialect)).connect(), None)
+        connection = self.guarded(lambda: _engine(self.url).connect(), None)
         try:
-            session = Session(self, connection.execution_options(no_parameters=True))
+            session = Session(self, connection)
             self.guarded(connection.begin, None)
             self.dialect.prepare(session)
             yield session
@@ -112,10 +112,10 @@ class Session:
         self.dialect = warehouse.dialect
 
     def run(self, sql: str) -> None:
-        self.warehouse.guarded(lambda: self.connection.exec_driver_sql(sql).close(), sql)
+        self.warehouse.guarded(lambda: self._execute(sql).close(), sql)
 
     def rows(self, sql: str) -> list[Any]:
-        return self.warehouse.guarded(lambda: list(self.connection.exec_driver_sql(sql)), sql)
+        return self.warehouse.guarded(lambda: list(self._execute(sql)), sql)
 
     def count(self, rest: str) -> int:
         return int(self.rows(f"SELECT COUNT(*) FROM {rest}")[0][0])
@@ -139,9 +139,13 @@ class Session:
     def commit(self) -> None:
         self.warehouse.guarded(self.connection.commit, "COMMIT")
 
+    def _execute(self, sql: str) -> Any:
+        return self.connection.exec_driver_sql(sql, execution_options={"no_parameters": True})
+
 
 @cache
-def _engine(url: URL, dialect: type[Dialect]) -> Engine:
+def _engine(url: URL) -> Engine:
+    dialect = DIALECTS.get(url.get_backend_name(), Dialect)
     chosen = {key: value for key, value in dialect.connect_args.items() if key not in url.query}
     return create_engine(url, poolclass=NullPool, connect_args=chosen)
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import TypeVar
 
-from timv.schemas.contract import as_text
+from timv.schemas.contract import as_number, as_text
 from timv.schemas.job import Oddities
 from timv.schemas.table import Column, Shape
 from timv.tasks.warehouse.connection import Warehouse
@@ -88,15 +88,6 @@ class Cells:
         hashed = f"SELECT s.*, {self.hash_of(self.shape.columns)} AS timv_hash FROM {relation} s"
         ordinal = "ROW_NUMBER() OVER (PARTITION BY timv_hash ORDER BY timv_hash)"
         return f"(SELECT h.*, {ordinal} AS timv_ordinal FROM ({hashed}) h)"
-
-
-def as_number(value: object) -> int | float | None:
-    if isinstance(value, int):
-        return int(value)
-    try:
-        return float(str(value))
-    except ValueError:
-        return None
 
 
 def flag(condition: str) -> str:

@@ -62,7 +62,10 @@ def look_up(
             if rejected
             else "no published row has that key"
         )
-    listing = f"SELECT {', '.join(PublishedGap._fields)} FROM {tables.fills}{having_key(fills_key(shape))}"
+    listing = (
+        f"SELECT {', '.join(PublishedGap._fields)} FROM"
+        f" {tables.fills}{having_key(fills_key(shape))}"
+    )
     places = {name: place for place, name in enumerate(run.column_types)}
     gaps = sorted(
         (PublishedGap(*gap) for gap in session.rows(listing)),
@@ -78,7 +81,7 @@ def look_up(
 
 
 def _equals(cells: Cells, cell: str, column: Column, typed: str) -> str:
-    """Whole numbers stay whole, as floats would confuse neighbouring keys. Bytes are typed in hex."""
+    """Whole numbers stay whole, as floats would confuse close keys. Bytes are typed in hex."""
     if column.is_number and typed.removeprefix("-").isdecimal():
         return cells.equals(cell, column, int(typed)) or ""
     if column.kind == "binary" and cells.dialect.key(cell, column) == cell:

@@ -39,7 +39,8 @@ def publish_run(scratch: Scratch, run: Published, notes: pd.DataFrame) -> None:
         sizes = session.count(tables.output), session.count(tables.rejects)
         if sum(sizes) != run.census.rows:
             raise TimvError(
-                f"audit failed: output and rejects hold {sum(sizes):,} rows, and the source {run.census.rows:,}"
+                f"audit failed: output and rejects hold {sum(sizes):,} rows, and the source"
+                f" {run.census.rows:,}"
             )
         record_sizes(session, tables, run, *sizes)
 
@@ -50,9 +51,11 @@ def _insert_rows(session: Session, scratch: Scratch, has_rejects: bool) -> None:
         ", ".join(map(session.dialect.quote, types[part])) for part in ("output", "rejects")
     )
     values = [
-        f"COALESCE({cells.clean(column)}, p.{alias})"
-        if (alias := scratch.patched.get(column.name))
-        else cells.clean(column)
+        (
+            f"COALESCE({cells.clean(column)}, p.{alias})"
+            if (alias := scratch.patched.get(column.name))
+            else cells.clean(column)
+        )
         for column in scratch.stage.shape.columns
     ]
     values += [f"k.{name}" for name in scratch.score_types]
@@ -89,7 +92,7 @@ def _replace_changed(session: Session, scratch: Scratch) -> None:
 
 @contextmanager
 def _sweeping(scratch: Scratch) -> Iterator[bool]:
-    """Delete the last rebuild's gaps on a second connection, and commit that only after the block."""
+    """Delete the last rebuild's gaps on a second connection, and commit that after the block."""
     stage, warehouse = scratch.stage, scratch.warehouse
     if stage.incremental or not stage.previous or not warehouse.dialect.sweeps_beside_publishing:
         yield False

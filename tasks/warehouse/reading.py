@@ -32,9 +32,9 @@ class Rows:
 
     def gaps(self, column: str) -> Flags:
         if column in self.values:
-            return self.values[column].isna().to_numpy()  # type: ignore[no-any-return]
+            return self.values[column].isna().to_numpy()
         if column in self.unread_gaps:
-            return self.unread_gaps[column].notna().to_numpy()  # type: ignore[no-any-return]
+            return self.unread_gaps[column].notna().to_numpy()
         return np.zeros(len(self), bool)
 
     def take(self, chosen: Flags | Indices) -> "Rows":
@@ -55,7 +55,7 @@ class Rows:
 
 
 def identities(keys: pd.Series) -> Hashes:
-    return pd.util.hash_array(_texts(keys).to_numpy(object), categorize=False)  # type: ignore[no-any-return]
+    return pd.util.hash_array(_texts(keys).to_numpy(object), categorize=False)
 
 
 def _texts(cells: pd.Series) -> pd.Series:

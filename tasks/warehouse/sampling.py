@@ -16,7 +16,7 @@ def sample_rows(session: Session, selection: Selection, share: float) -> Rows:
 def sample_labelled(
     session: Session, selection: Selection, target: Column, has_classes: bool, wanted: int
 ) -> Rows:
-    """About `wanted` rows that have a label. The extra `weight` undoes the favour to rare classes."""
+    """About `wanted` labelled rows. The extra `weight` undoes the favour to rare classes."""
     cells, dialect = selection.cells, session.dialect
     label = dialect.text(cells.clean(target))
     known = f"{session.warehouse.source} s WHERE {cells.clean(target)} IS NOT NULL"

@@ -150,7 +150,8 @@ def _stage_changes(session: Session, tables: Tables, cells: Cells, run_id: str) 
     parts += [unmatched(1, table, [warehouse.source]) for table in published]
     name = tables.scratch_name(run_id, "changes")
     session.run(
-        f"CREATE {session.dialect.scratch_table} {tables.named(name)} AS {' UNION ALL '.join(parts)}"
+        f"CREATE {session.dialect.scratch_table} {tables.named(name)} AS"
+        f" {' UNION ALL '.join(parts)}"
     )
     tables.index_for_joins(session, name, {column.name: column for column in shape.key_columns})
     return tables.named(name)

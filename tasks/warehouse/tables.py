@@ -46,7 +46,8 @@ class Tables:
             for name, kind in types.items()
         )
         session.run(
-            f"CREATE {session.dialect.scratch_table if scratch else 'TABLE'} {self.named(table)} ({columns})"
+            f"CREATE {session.dialect.scratch_table if scratch else 'TABLE'} {self.named(table)}"
+            f" ({columns})"
         )
 
     def index_for_joins(self, session: Session, table: str, columns: dict[str, Column]) -> None:

@@ -35,7 +35,10 @@ def _given(**settings: object) -> list[str]:
 
 def _settings(sample: Sample) -> Iterator[str]:
     source, output, target = sample.config.source, sample.config.output, sample.config.model.target
-    yield f"# Drafted by `timv init` from a table of {sample.census.rows:,} rows. Read it, then `timv run`."
+    yield (
+        f"# Drafted by `timv init` from a table of {sample.census.rows:,} rows. Read it, then `timv"
+        " run`."
+    )
     yield "\n[source]"
     if source.url:
         yield '# To keep a password out of this file, use url_env = "NAME_OF_A_VARIABLE" instead.'
@@ -47,35 +50,48 @@ def _settings(sample: Sample) -> Iterator[str]:
         key=sample.shape.key or None,
     )
     if not sample.shape.key:
-        yield '# key = ["id"]                # there is no primary key, so rows are known by their content'
+        yield (
+            '# key = ["id"]                # there is no primary key, so rows are known by their'
+            " content"
+        )
     yield '# updated_at = "updated_at"   # with a key: later runs touch only the rows that changed'
     yield "\n[output]"
     yield from _given(schema=output.namespace, table=output.table)
-    yield '\n[model]\nstore = "models"              # it holds sampled rows: guard it like the source'
+    yield (
+        '\n[model]\nstore = "models"              # it holds sampled rows: guard it like the source'
+    )
     yield from _given(target=target) or [
         '# target = "label"            # KNN predicts it; it is never filled'
     ]
-    yield '\n[schedule]                    # for `timv serve`\n# score = "0 6 * * *"\n# timezone = "UTC"'
+    yield (
+        '\n[schedule]                    # for `timv serve`\n# score = "0 6 * * *"\n# timezone ='
+        ' "UTC"'
+    )
 
 
 def _blocks(blocks: list[list[str]]) -> Iterator[str]:
     for block in blocks:
         yield f"\n# CHECK: these columns go missing together: {', '.join(map(_key, block))}."
-        yield "# After a failed join, fill them. If nothing happened in those rows (a cancelled flight),"
+        yield (
+            "# After a failed join, fill them. If nothing happened in those rows (a cancelled"
+            " flight),"
+        )
         yield "# leave them: uncomment `fill = false` under each, below."
 
 
 def _column(sample: Sample, name: str, in_a_block: bool) -> Iterator[str]:
     role, values, target = sample.roles[name], sample.rows.values, sample.config.model.target
-    facts = f"{_toml(sample.shape.by_name[name].declared)[1:-1][:40]}, {sample.census.rate(name):.1%} gaps".lstrip(
-        ", "
-    )
+    declared = _toml(sample.shape.by_name[name].declared)[1:-1][:40] or "no type"
+    facts = f"{declared}, {sample.census.rate(name):.1%} gaps"
     yield f"\n[columns.{_key(name)}]"
     if not role.held_back:
         yield f"# {facts}. Filled, as a {role.use}."
     else:
         use = ", but helps to fill others" if role.is_predictor else ""
-        yield f"# {facts}. {'Never' if role.protected else 'Not'} filled ({_toml(role.held_back)[1:-1]}){use}."
+        yield (
+            f"# {facts}. {'Never' if role.protected else 'Not'} filled"
+            f" ({_toml(role.held_back)[1:-1]}){use}."
+        )
     if role.protected:
         return
     if in_a_block:
@@ -85,7 +101,10 @@ def _column(sample: Sample, name: str, in_a_block: bool) -> Iterator[str]:
     if role.use == "passed":
         return
     if sentinels := likely_sentinels(values[name]):
-        yield f'# missing = {_toml(sentinels)}   # CHECK: likely sentinels, which would mean "unknown"'
+        yield (
+            f"# missing = {_toml(sentinels)}   # CHECK: likely sentinels, which would mean"
+            ' "unknown"'
+        )
     if target and gives_away(
         values[name], values[target], has_classes(values[target], sample.config.rules(target))
     ):

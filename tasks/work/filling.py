@@ -65,7 +65,7 @@ def fill_batch(stage: Stage, batch: range) -> Tally:
 
 
 def _numbers(rows: Rows) -> Indices:
-    return rows.extras["row"].to_numpy(np.int64)  # type: ignore[no-any-return]
+    return rows.extras["row"].to_numpy(np.int64)
 
 
 def _selection(scratch: Scratch) -> Selection:

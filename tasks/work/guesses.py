@@ -1,4 +1,4 @@
-"""From rows to fills as the database will take them. Scoring and `explain` both come through here."""
+"""From rows to fills as the database will take them, for scoring and `explain` alike."""
 
 import numpy as np
 import pandas as pd

@@ -30,8 +30,9 @@ def check_for_outage(
         ):
             more = f", and {len(signs) - 3} more columns" if len(signs) > 3 else ""
             raise Outage(
-                f"this looks like an upstream outage: since {baseline.label}, {', '.join(signs[:3])}{more}."
-                " Nothing was changed. If the change is real, run again with --accept-change"
+                f"this looks like an upstream outage: since {baseline.label},"
+                f" {', '.join(signs[:3])}{more}. Nothing was changed. If the change is real, run"
+                " again with --accept-change"
             )
 
 

@@ -62,13 +62,14 @@ def _declared(column: Column, shape: Shape, config: Config) -> Role:
     rules, words = config.rules(column.name), _words(column.name)
     natural: Use = "number" if column.is_number and rules.type != "category" else "category"
     if column.name in (*shape.key, config.source.updated_at):
-        why = "key" if column.name in shape.key else "updated_at"
-        return Role(use="passed", held_back=why, protected=True, is_predictor=False)
+        part = "key" if column.name in shape.key else "updated_at"
+        return Role(use="passed", held_back=part, protected=True, is_predictor=False)
     if column.name == config.model.target:
         if column.kind == "binary":
             raise TimvError("model.target cannot be a binary column")
         return Role(use=natural, held_back="target", protected=True, is_predictor=False)
-    use, why = natural, None
+    use = natural
+    why: str | None = None
     if column.is_foreign_key or (_IDENTIFIER_NAME.search(words) and column.kind != "boolean"):
         use, why = "category", "foreign key" if column.is_foreign_key else IDENTIFIER
     elif _CODE_NAME.search(words):

@@ -68,11 +68,11 @@ class Sample:
         return self
 
     def is_held_out(self, rows: Rows) -> Flags:
-        """By the key's hash, so that no version ever trains on them. Duplicate rows stay together."""
+        """By the key's hash, so no version trains on them. Duplicate rows stay together."""
         if len(self.rows) < _FEWEST_TO_HOLD_OUT:
             return np.zeros(len(rows), bool)
         hashes = rows.identities if self.shape.key else identities(rows.keys.iloc[:, 0])
-        return hashes % _HELD_OUT_ONE_IN == 0  # type: ignore[no-any-return]
+        return hashes % _HELD_OUT_ONE_IN == 0
 
     def _selection(self, cells: Cells) -> Selection:
         selection = Selection(cells)

@@ -55,7 +55,8 @@ class Trained:
                 except UnreadableModel as error:
                     raise TimvError(f"model {version}: {error}") from None
                 cls._latest.clear()
-                cls._latest[version] = cls(**parts | {"segments": dict(parts["segments"])})
+                parts["segments"] = dict(parts["segments"])
+                cls._latest[version] = cls(**parts)
             return cls._latest[version]
 
     @cached_property

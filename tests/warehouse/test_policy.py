@@ -15,14 +15,21 @@ def test_what_is_not_filled_unless_asked(postgres):
         "account_id BIGINT": (n % 40 + 2**53).astype("Int64"),
         "contact TEXT": "p" + n.astype(str) + "@example.org",
         "remark TEXT": "the customer rang us about order " + n.astype(str),
-        "joined DATE": (pd.Timestamp("2020-01-01") + pd.to_timedelta(customers(gaps=0)["age"].astype(int), "D")).astype(str),
+        "joined DATE": (
+            (
+                pd.Timestamp("2020-01-01")
+                + pd.to_timedelta(customers(gaps=0)["age"].astype(int), "D")
+            ).astype(str)
+        ),
         "seen TEXT": "2021-03-0" + (n % 9 + 1).astype(str),
         "extra JSONB": "[" + (n % 2).astype(str) + "]",
-        "rare INTEGER": (n % 5).astype("Int64").where(n % 3 == 0),
+        "rare INTEGER": (n % 5).astype("Int64").where(np.random.default_rng(0).random(600) < 0.35),
         "never INTEGER": n.where(n < 0),
     }
     frame = frame.join(pd.DataFrame(extras).mask(n % 10 == 7))
-    postgres.sql("CREATE TABLE shops (n INTEGER PRIMARY KEY)", "INSERT INTO shops VALUES (0), (1), (2)")
+    postgres.sql(
+        "CREATE TABLE shops (n INTEGER PRIMARY KEY)", "INSERT INTO shops VALUES (0), (1), (2)"
+    )
     postgres.load(frame, ", ".join([CUSTOMERS, *extras])).run()
     assert {name.split()[0]: set(postgres.reasons(name.split()[0])) for name in extras} == {
         "shop": {"foreign key"},
@@ -42,8 +49,19 @@ def test_what_is_not_filled_unless_asked(postgres):
     assert postgres.reasons("rare").keys() == {None}
     assert postgres.run().training.promoted
     assert postgres.frame("clean")[list(asked)].notna().all().all()
-    assert postgres.one("SELECT COUNT(*) FROM clean WHERE account_id NOT IN (SELECT account_id FROM src WHERE account_id > 0)") == 0
-    assert postgres.one("SELECT AVG(ABS(joined - DATE '2020-01-01' - age)) FROM clean WHERE id % 10 = 8") < 2
+    assert (
+        postgres.one(
+            "SELECT COUNT(*) FROM clean WHERE account_id NOT IN (SELECT account_id FROM src WHERE"
+            " account_id > 0)"
+        )
+        == 0
+    )
+    assert (
+        postgres.one(
+            "SELECT AVG(ABS(joined - DATE '2020-01-01' - age)) FROM clean WHERE id % 10 = 8"
+        )
+        < 2
+    )
 
 
 def test_not_applicable_gaps_stay_and_random_ones_are_filled(sqlite):
@@ -52,13 +70,22 @@ def test_not_applicable_gaps_stay_and_random_ones_are_filled(sqlite):
     frame["spouse_income"] = frame["income"].where(frame["married"])
     sqlite.load(frame, f"{CUSTOMERS}, married BOOLEAN, spouse_income REAL").run()
     single, unknown = (~frame["married"]).sum(), (frame["married"] & frame["income"].isna()).sum()
-    assert sqlite.reasons("spouse_income") == {"not applicable: never observed where married is 0": single, None: unknown}
+    assert sqlite.reasons("spouse_income") == {
+        "not applicable: never observed where married is 0": single,
+        None: unknown,
+    }
     assert sqlite.one("SELECT COUNT(spouse_income) FROM clean WHERE NOT married") == 0
 
-    sqlite.configure('[columns.spouse_income]\nnot_applicable = false\n[columns.age]\nfill_where = "married -- only"\n[columns.score]\nnot_applicable = "id <= 500"')
+    sqlite.configure(
+        '[columns.spouse_income]\nnot_applicable = false\n[columns.age]\nfill_where = "married --'
+        ' only"\n[columns.score]\nnot_applicable = "id <= 500"'
+    )
     assert not sqlite.score().warnings
     assert sqlite.one("SELECT COUNT(spouse_income) FROM clean") == 1000
-    assert sqlite.reasons("age")["outside fill_where"] == (frame["age"].isna() & ~frame["married"]).sum()
+    assert (
+        sqlite.reasons("age")["outside fill_where"]
+        == (frame["age"].isna() & ~frame["married"]).sum()
+    )
     assert sqlite.reasons("score")["not applicable"] == frame["score"][:500].isna().sum()
 
 
@@ -68,9 +95,14 @@ def test_a_barred_column_and_the_target_drive_nothing(sqlite):
     sqlite.configure("[columns.age]\npredictor = false\nfill = false", model='target = "churned"')
     results = []
     for act in (sqlite.score, sqlite.score, sqlite.run, sqlite.score):
-        sqlite.sql("UPDATE src SET age = 97 - age, churned = CASE churned WHEN 'no' THEN 'yes' WHEN 'yes' THEN 'no' END")
+        sqlite.sql(
+            "UPDATE src SET age = 97 - age, churned = CASE churned WHEN 'no' THEN 'yes' WHEN 'yes'"
+            " THEN 'no' END"
+        )
         act()
-        results.append(sqlite.sql("SELECT income, score, plan, knn_distance FROM clean ORDER BY id"))
+        results.append(
+            sqlite.sql("SELECT income, score, plan, knn_distance FROM clean ORDER BY id")
+        )
     assert results[0] == results[1]
     assert results[2] == results[3]
 
@@ -79,7 +111,9 @@ def test_knn_sees_gaps_and_not_fills(sqlite):
     sqlite.load().sql("INSERT INTO src (id) VALUES (0)")
     sqlite.configure(model='target = "income"')
     sqlite.run()
-    assert sqlite.sql("SELECT knn_prediction, knn_distance, age IS NULL FROM clean WHERE id = 0") == [(None, None, 0)]
+    assert sqlite.sql(
+        "SELECT knn_prediction, knn_distance, age IS NULL FROM clean WHERE id = 0"
+    ) == [(None, None, 0)]
     clean = sqlite.frame("clean")[1:]
     assert clean["knn_prediction"].corr(clean["income"]) > 0.9
     assert clean["knn_prediction"].notna().all()
@@ -99,14 +133,19 @@ def test_an_unseen_category_is_kept_and_counted(sqlite):
     sqlite.sql("UPDATE src SET plan = 'gold' WHERE id = 1")
     scored = sqlite.score()
     assert sqlite.one("SELECT plan FROM clean WHERE id = 1") == "gold"
-    assert [(f.column, f.kind, f.is_drift) for f in scored.findings] == [("plan", "new categories", False)]
+    assert [(f.column, f.kind, f.is_drift) for f in scored.findings] == [
+        ("plan", "new categories", False)
+    ]
     sqlite.sql("UPDATE src SET plan = 'gold' WHERE id < 100")
     assert [sqlite.score().asks_for_retrain for _ in range(2)] == [True, False]
 
 
 @pytest.mark.parametrize(
     ("damage", "sign"),
-    [("DELETE FROM src", "600 rows to 0"), ("UPDATE src SET age = NULL WHERE id % 3 > 0", "'age' went from .*% to .*% NULL")],
+    [
+        ("DELETE FROM src", "600 rows to 0"),
+        ("UPDATE src SET age = NULL WHERE id % 3 > 0", "'age' went from .*% to .*% NULL"),
+    ],
 )
 def test_an_outage_stops_scoring_and_training(site, damage, sign):
     site.load().run()
@@ -161,7 +200,11 @@ def test_timv_never_learns_from_its_own_output(sqlite):
     sqlite.load().configure("[knn]\nenabled = false")
     sqlite.run()
     sqlite.sql("CREATE VIEW again AS SELECT * FROM clean")
-    for source, output in (('table = "clean"', "twice"), ('table = "again"', "clean"), ('query = "SELECT * FROM clean"', "clean")):
+    for source, output in (
+        ('table = "clean"', "twice"),
+        ('table = "again"', "clean"),
+        ('query = "SELECT * FROM clean"', "clean"),
+    ):
         sqlite.configure(source=source, output=output)
         with pytest.raises(TimvError, match=r"timv filled|its own fills"):
             sqlite.train()

@@ -20,7 +20,12 @@ def declared_types(site, table):
 
 def assert_clean_customers(site):
     source, clean = site.frame("src"), site.frame("clean")
-    assert clean[source.columns].where(source.notna()).astype(source.dtypes).equals(source.where(source.notna()))
+    assert (
+        clean[source.columns]
+        .where(source.notna())
+        .astype(source.dtypes)
+        .equals(source.where(source.notna()))
+    )
     assert clean[["age", "income", "score", "plan"]].notna().all().all()
     assert site.one("SELECT COUNT(*) FROM clean_fills") == source.isna().sum().sum()
 
@@ -49,7 +54,9 @@ def test_a_run_publishes_four_tables_that_agree(site):
             assert float(published) == pytest.approx(float(gap.fill), rel=1e-14)
             assert gap.low <= float(gap.fill) <= gap.high
     counts = "source_rows, output_rows, rejected_rows, cells_filled, model_version"
-    assert site.sql(f"SELECT {counts} FROM clean_runs") == [(600, 600, 0, fills["fill"].count(), scored.version)]
+    assert site.sql(f"SELECT {counts} FROM clean_runs") == [
+        (600, 600, 0, fills["fill"].count(), scored.version)
+    ]
     assert not site.scratch()
 
     key = fills["id"][fills["fill"].notna()].iloc[0]
@@ -65,7 +72,10 @@ def test_batch_size_changes_nothing_and_views_and_indexes_survive(site):
     site.load().configure(model="draws = true")
     site.run()
     first = site.published()
-    site.sql("CREATE VIEW older AS SELECT id FROM clean WHERE age > 50", "CREATE UNIQUE INDEX by_id ON clean (id)")
+    site.sql(
+        "CREATE VIEW older AS SELECT id FROM clean WHERE age > 50",
+        "CREATE UNIQUE INDEX by_id ON clean (id)",
+    )
     site.configure("[execution]\nbatch_rows = 97", model="draws = true")
     site.score()
     assert site.published() == first
@@ -112,7 +122,12 @@ EXOTIC = {
         "FLOAT": "0.1",
         "VARCHAR(5) CHARACTER SET latin1": "'é'",
     },
-    "sqlite": {"BLOB": "X'00ff'", "DATETIME": "'2024-03-31T01:30:00+02:00'", "": "'007'", "REAL": "9e999"},
+    "sqlite": {
+        "BLOB": "X'00ff'",
+        "DATETIME": "'2024-03-31T01:30:00+02:00'",
+        "": "'007'",
+        "REAL": "9e999",
+    },
 }
 
 
@@ -120,7 +135,10 @@ EXOTIC = {
 def test_observed_values_of_any_type_are_unchanged(site, key):
     exotic = {"BIGINT": str(2**53 + 1)} | EXOTIC[site.kind]
     names = [f"c{place}" for place in range(len(exotic))]
-    rows = [f"({n}, {', '.join(v if (n + p) % 4 else 'NULL' for p, v in enumerate(exotic.values()))})" for n in range(40)]
+    rows = [
+        f"({n}, {', '.join(v if (n + p) % 4 else 'NULL' for p, v in enumerate(exotic.values()))})"
+        for n in range(40)
+    ]
     site.sql(
         f"CREATE TABLE src ({key}, {', '.join(map(' '.join, zip(names, exotic, strict=True)))})",
         f"INSERT INTO src VALUES {', '.join(rows)}",
@@ -130,24 +148,34 @@ def test_observed_values_of_any_type_are_unchanged(site, key):
     text = {"mariadb": "HEX(CONCAT({}))", "sqlite": "quote({})"}.get(site.kind, "CAST({} AS TEXT)")
     for name in names:
         before, after = (text.format(f"{table}.{name}") for table in ("src", "clean"))
-        same = f"SELECT COUNT(*) FROM src JOIN clean USING (id) WHERE src.{name} IS NOT NULL AND {before} = {after}"
+        same = (
+            f"SELECT COUNT(*) FROM src JOIN clean USING (id) WHERE src.{name} IS NOT NULL AND"
+            f" {before} = {after}"
+        )
         assert site.one(same) == 30, name
 
 
 def test_fills_fit_their_types_and_nan_is_a_gap(site):
     if site.kind == "postgres":
-        site.sql("CREATE TYPE size AS ENUM ('s', 'm')", "CREATE DOMAIN price AS NUMERIC(6, 2) CHECK (VALUE > 0)")
+        site.sql(
+            "CREATE TYPE size AS ENUM ('s', 'm')",
+            "CREATE DOMAIN price AS NUMERIC(6, 2) CHECK (VALUE > 0)",
+        )
     types = {"postgres": ("size", "price"), "sqlite": ("TEXT", "NUMERIC(6, 2)")}
     size, price = types.get(site.kind, ("ENUM('s', 'm')", "NUMERIC(6, 2)"))
     n = pd.Series(range(300))
     frame = pd.DataFrame({
         "id": n, "children": (n % 3).astype("Int64"), "member": (n % 3 > 0).astype("boolean"),
-        "size": (n % 3).map({0: "s", 1: "m", 2: "m"}), "price": (n * 1.37 + 1).round(2), "tag": (n % 3).map({0: "NA", 1: "", 2: "a\\'"}),
+        "size": (n % 3).map({0: "s", 1: "m", 2: "m"}), "price": (n * 1.37 + 1).round(2),
+        "tag": (n % 3).map({0: "NA", 1: "", 2: "a\\'"}),
         "weight": (n / 10).round(1), "big": (n % 3 * 10**17).astype("Int64"),
     })  # fmt: skip
     for place, name in enumerate(frame.columns[1:]):
         frame[name] = frame[name].mask(n % 11 == place)
-    columns = f"children SMALLINT, member BOOLEAN, size {size}, price {price}, tag VARCHAR(3), weight FLOAT4, big BIGINT"
+    columns = (
+        f"children SMALLINT, member BOOLEAN, size {size}, price {price}, tag VARCHAR(3), weight"
+        " FLOAT4, big BIGINT"
+    )
     site.load(frame, f"id INTEGER PRIMARY KEY, {columns}")
     if site.kind != "mariadb":  # which has no NaN
         site.sql("UPDATE src SET weight = 'NaN' WHERE id = 20")
@@ -159,8 +187,12 @@ def test_fills_fit_their_types_and_nan_is_a_gap(site):
     assert (clean["big"] == n % 3 * 10**17).all()
     assert (clean["tag"] == (n % 3).map({0: "NA", 1: "", 2: "a\\'"})).all()
     assert set(clean["size"]) == {"s", "m"}
-    numbers = site.sql("SELECT column_name, fill FROM clean_fills WHERE column_name IN ('price', 'weight')")
-    assert all(len(fill.partition(".")[2]) <= {"price": 2, "weight": 1}[name] for name, fill in numbers)
+    numbers = site.sql(
+        "SELECT column_name, fill FROM clean_fills WHERE column_name IN ('price', 'weight')"
+    )
+    assert all(
+        len(fill.partition(".")[2]) <= {"price": 2, "weight": 1}[name] for name, fill in numbers
+    )
     if site.kind != "mariadb":
         assert site.one("SELECT original FROM clean_fills WHERE id = 20").lower() == "nan"
 
@@ -178,7 +210,12 @@ def test_awkward_names(site):
     assert scored.tally.filled == frame.isna().sum().sum()
     assert site.score().incremental
     table = '"' + output.replace('"', '""') + '"'
-    assert site.one(f"SELECT COUNT({quoted[1]}) + COUNT({quoted[2]}) + COUNT({quoted[3]}) FROM {table}") == 1800
+    assert (
+        site.one(
+            f"SELECT COUNT({quoted[1]}) + COUNT({quoted[2]}) + COUNT({quoted[3]}) FROM {table}"
+        )
+        == 1800
+    )
 
 
 def test_no_key_keeps_duplicates(site):
@@ -190,20 +227,29 @@ def test_no_key_keeps_duplicates(site):
     assert not fills.duplicated(["row_hash", "row_ordinal", "column_name"]).any()
     assert (fills["row_ordinal"] == 2).sum() == frame[:50].isna().sum().sum()
     found = explain(read_config(site.path), [fills["row_hash"][0], str(fills["row_ordinal"][0])])
-    assert [gap.reproduced for gap in found.gaps] == [gap.published.fill for gap in found.gaps] != []
+    assert (
+        [gap.reproduced for gap in found.gaps] == [gap.published.fill for gap in found.gaps] != []
+    )
 
 
-@pytest.mark.parametrize("source", ['table = "seen"', "query = \"SELECT * FROM src WHERE 'a%' <> ':b' -- all\\n;\""])
+@pytest.mark.parametrize(
+    "source", ['table = "seen"', "query = \"SELECT * FROM src WHERE 'a%' <> ':b' -- all\\n;\""]
+)
 def test_a_view_or_a_query_with_a_composite_text_key(site, source):
     frame = customers()
     frame["region"], frame["code"] = frame["id"] % 7, "k'" + (frame["id"] // 7).astype(str)
-    site.load(frame, f"{NO_KEY}, region INTEGER, code TEXT").sql("CREATE VIEW seen AS SELECT * FROM src")
+    site.load(frame, f"{NO_KEY}, region INTEGER, code TEXT").sql(
+        "CREATE VIEW seen AS SELECT * FROM src"
+    )
     site.configure(source=f'{source}\nkey = ["region", "code"]')
     site.run()
     assert_clean_customers(site)
     assert declared_types(site, "clean")[:-1] == declared_types(site, "src")
     joined = "clean_fills f JOIN src s ON s.region = f.region AND s.code = f.code"
-    assert site.one(f"SELECT COUNT(*) FROM {joined} WHERE column_name = 'age' AND s.age IS NULL") == frame["age"].isna().sum()
+    assert (
+        site.one(f"SELECT COUNT(*) FROM {joined} WHERE column_name = 'age' AND s.age IS NULL")
+        == frame["age"].isna().sum()
+    )
 
 
 @pytest.mark.parametrize("kind", ["postgres", "duckdb", "mariadb"])
@@ -211,7 +257,10 @@ def test_other_schemas(open_site, kind):
     site = open_site(kind)
     site.sql('CREATE SCHEMA "Raw %"', "CREATE SCHEMA mart")
     site.load(table='"Raw %".src')
-    site.path.write_text(f'[source]\nurl = "{site.url}"\nschema = "Raw %"\ntable = "src"\n[output]\nschema = "mart"\ntable = "src"')
+    site.path.write_text(
+        f'[source]\nurl = "{site.url}"\nschema = "Raw %"\ntable = "src"\n[output]\nschema ='
+        ' "mart"\ntable = "src"'
+    )
     site.run()
     site.score()
     assert site.one("SELECT COUNT(age) FROM mart.src") == 600
@@ -229,7 +278,10 @@ def test_a_bad_key_is_refused_before_anything_is_written(site):
 
 
 def test_what_is_not_timvs_is_refused_with_the_way_out(site):
-    site.load().sql("CREATE TABLE clean (id INTEGER)", "CREATE VIEW named AS SELECT id, age AS knn_distance FROM src")
+    site.load().sql(
+        "CREATE TABLE clean (id INTEGER)",
+        "CREATE VIEW named AS SELECT id, age AS knn_distance FROM src",
+    )
     for settings, message in (
         ({}, "did not create it: name another output.table"),
         ({"output": "src"}, "the output is the source.*another output.table"),
@@ -244,7 +296,9 @@ def test_what_is_not_timvs_is_refused_with_the_way_out(site):
 
 def test_columns_added_dropped_and_retyped(site):
     site.load().run()
-    site.sql("ALTER TABLE src ADD COLUMN extra INTEGER", "UPDATE src SET extra = id % 5 WHERE id > 20")
+    site.sql(
+        "ALTER TABLE src ADD COLUMN extra INTEGER", "UPDATE src SET extra = id % 5 WHERE id > 20"
+    )
     scored = site.score()
     assert scored.asks_for_retrain
     assert site.one("SELECT COUNT(extra) FROM clean") == 580
@@ -252,16 +306,29 @@ def test_columns_added_dropped_and_retyped(site):
 
     before = site.published()
     site.sql("DROP TABLE src")
-    site.load(customers().drop(columns="score"), CUSTOMERS.replace("score DOUBLE PRECISION,", "").replace("age INTEGER", "age BIGINT").replace("id INTEGER", "id BIGINT"))
+    site.load(
+        customers().drop(columns="score"),
+        CUSTOMERS.replace("score DOUBLE PRECISION,", "")
+        .replace("age INTEGER", "age BIGINT")
+        .replace("id INTEGER", "id BIGINT"),
+    )
     with pytest.raises(TimvError, match=r"'age' went from.*'score' was dropped"):
         site.score()
     assert site.published() == before
 
     assert site.train().promoted
     site.score()
-    assert sorted(declared_types(site, "clean")[:]) == sorted([*declared_types(site, "src"), *[t for t in declared_types(site, "clean") if t[0] == "knn_distance"]])
+    assert sorted(declared_types(site, "clean")[:]) == sorted(
+        [
+            *declared_types(site, "src"),
+            *[t for t in declared_types(site, "clean") if t[0] == "knn_distance"],
+        ]
+    )
     assert site.one("SELECT COUNT(age) FROM clean") == 600
-    assert site.one("SELECT COUNT(*) FROM clean_fills") == customers().drop(columns="score").isna().sum().sum()
+    assert (
+        site.one("SELECT COUNT(*) FROM clean_fills")
+        == customers().drop(columns="score").isna().sum().sum()
+    )
     assert len([name for name in site.tables() if "_cells_" in name]) == 1
 
 
@@ -282,25 +349,35 @@ def test_sentinels_rules_and_rejects(site):
     ]
     assert site.one("SELECT COUNT(*) FROM clean WHERE income > 0") == 598
     assert site.sql("SELECT churned FROM clean WHERE id = 21 AND plan <> 'n/a'") == [(None,)]
-    originals = site.sql("SELECT original FROM clean_fills WHERE original IS NOT NULL ORDER BY id, column_name")
+    originals = site.sql(
+        "SELECT original FROM clean_fills WHERE original IS NOT NULL ORDER BY id, column_name"
+    )
     assert [text[:2] for (text,) in originals] == ["-1"] * 20 + ["?", "n/"]
 
     before = site.published()
     site.sql("UPDATE src SET age = 200 WHERE id > 590")
-    with pytest.raises(TimvError, match=r"12 of 600 rows break the contract \(age is above max 120 in 12"):
+    with pytest.raises(
+        TimvError, match=r"12 of 600 rows break the contract \(age is above max 120 in 12"
+    ):
         site.score()
     assert site.published() == before
     assert not site.scratch()
 
 
 def test_incremental_runs_equal_a_full_rebuild(site):
-    site.load().sql("UPDATE src SET age = 200 WHERE id IN (1, 2, 3)", "UPDATE src SET version = NULL WHERE id = 9")
-    settings = {"source": 'table = "src"\nupdated_at = "version"', "model": 'target = "churned"\ndraws = true'}
+    site.load().sql(
+        "UPDATE src SET age = 200 WHERE id IN (1, 2, 3)",
+        "UPDATE src SET version = NULL WHERE id = 9",
+    )
+    settings = {
+        "source": 'table = "src"\nupdated_at = "version"',
+        "model": 'target = "churned"\ndraws = true',
+    }
     site.configure("[columns.age]\nmax = 120", **settings)
     assert not site.run().incremental
     site.sql(
         "DELETE FROM src WHERE id IN (1, 10, 11)",
-        "UPDATE src SET age = NULL, version = 0 WHERE id IN (2, 20)",  # a late commit, with an old time
+        "UPDATE src SET age = NULL, version = 0 WHERE id IN (2, 20)",  # a late commit
         "UPDATE src SET age = 300, version = 2 WHERE id = 21",
     )
     site.load(customers(605, seed=1)[600:], None)
@@ -326,7 +403,9 @@ def test_training_samples_the_whole_table_repeatably(site):
 
     frame = customers(6000)
     frame.loc[[10, 2000, 5990], "churned"] = "odd"
-    site.load(frame).configure("[knn]\nreference_rows = 400", model='training_rows = 400\ntarget = "churned"')
+    site.load(frame).configure(
+        "[knn]\nreference_rows = 400", model='training_rows = 400\ntarget = "churned"'
+    )
     first, second = (Sample(read_config(site.path)) for _ in range(2))
     keys = first.rows.keys["id"].astype(int)
     assert first.rows.keys.equals(second.rows.keys)
@@ -339,7 +418,9 @@ def test_training_samples_the_whole_table_repeatably(site):
 
 def test_the_portable_path(postgres, monkeypatch):
     monkeypatch.delitem(dialects.DIALECTS, "postgresql")
-    postgres.load().configure(source='query = "SELECT * FROM src"\nkey = ["id"]', model='target = "churned"')
+    postgres.load().configure(
+        source='query = "SELECT * FROM src"\nkey = ["id"]', model='target = "churned"'
+    )
     postgres.run()
     postgres.score()
     assert_clean_customers(postgres)
@@ -350,7 +431,9 @@ def test_files_through_duckdb(open_site):
     customers().to_csv(site.folder / "customers.csv", index=False)
     customers().to_parquet(site.folder / "customers.parquet")
     for form in ("csv", "parquet"):
-        site.configure(source=f"query = \"SELECT * FROM 'customers.{form}'\"\nkey = \"id\"", output=form)
+        site.configure(
+            source=f'query = "SELECT * FROM \'customers.{form}\'"\nkey = "id"', output=form
+        )
         site.run()
         assert site.one(f"SELECT COUNT(age) FROM {form}") == 600
 
@@ -361,7 +444,9 @@ def test_sqlite_after_a_csv_import(sqlite, columns):
     frame.loc[4, "age"] = "forty"
     sqlite.load(frame, columns).configure(source='table = "src"\nkey = "id"')
     sqlite.run()
-    assert sqlite.sql("SELECT age, timv_reason FROM clean_rejects") == [("forty", "age is not a number")]
+    assert sqlite.sql("SELECT age, timv_reason FROM clean_rejects") == [
+        ("forty", "age is not a number")
+    ]
     clean = sqlite.frame("clean", "id + 0")
     truth = customers(gaps=0).drop(index=4)
     assert clean["age"].astype(int).corr(truth["age"].reset_index(drop=True).astype(int)) > 0.99

@@ -97,5 +97,6 @@ class Grower:
                 best = latest
             elif new.stop - best.rounds >= _PATIENCE * plan.stride:
                 break
-        kept_splits, kept_leaves = (np.concatenate(p[:, : best.rounds]) for p in (splits, leaves))
-        return Trees(kept_splits, kept_leaves / np.float32(len(models))), best
+        kept_leaves = np.concatenate(leaves[:, : best.rounds])
+        kept_leaves /= len(models)
+        return Trees(np.concatenate(splits[:, : best.rounds]), kept_leaves), best

@@ -75,6 +75,7 @@ def fit_boosted(lesson: Lesson, plan: Plan | None = None) -> BoostedFit:
     code_counts = np.r_[lesson.encoding.code_counts[predictors], START_CODES][:used]
     is_category = np.r_[lesson.encoding.is_category[predictors], False, False][:used]
     grower = Grower(features[:used], code_counts, is_category, lesson.folds)
+    held_out: Array
     if classes:
         trust, (prior, trees, last) = 0.0, _grow_classes(grower, lesson.truth, classes, plan)
         held_out = np.ascontiguousarray(last.held_out[:, :classes])

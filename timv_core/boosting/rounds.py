@@ -46,8 +46,8 @@ def boost(
     leaf = np.empty(features.codes.shape[1], np.uint8)
     pool = np.arange(feature_count).astype(np.uint32)
     for tree in range(len(splits)):
-        first_row = np.int64(random.random() * (training_rows - window + 1))
-        active = max(np.int64(feature_count * pace.feature_share + random.random()), 1)
+        first_row = int(random.random() * (training_rows - window + 1))
+        active = max(int(feature_count * pace.feature_share + random.random()), 1)
         for place in range(min(active, feature_count)):
             other = place + np.int64(random.random() * (feature_count - place))
             pool[place], pool[other] = pool[other], pool[place]
@@ -55,7 +55,7 @@ def boost(
             scale = _pack_residuals(state, first_row, packed)
         else:
             scale = _pack_class_gradients(state, labels, first_row, random, packed)
-        phase = np.int64(random.random() * len(features.cells))
+        phase = int(random.random() * len(features.cells))
         found = np.zeros(feature_count, np.float32)
         damping = np.float32(pace.damping * UNIT)
         choose_splits(
@@ -116,7 +116,7 @@ def _pack_class_gradients(
     doubt = -1.0
     row = first_row
     for _ in range(8):
-        other = first_row + np.int64(random.random() * len(packed))
+        other = first_row + int(random.random() * len(packed))
         if 1 - state[other, labels[other]] > doubt:
             row, doubt = other, 1 - state[other, labels[other]]
     rival, strongest = 0, -1.0

@@ -187,7 +187,7 @@ def _best_split(
         all_weight += _weight(totals[leaf])
         for place in range(best_side, best_cut + 1):
             left_weight += _weight(histograms[leaf, best_order[place]])
-    turned = 2 * left_weight < all_weight
+    turned = bool(2 * left_weight < all_weight)
     _record(features, best_feature, best_order, best_cut, best_side, phase, turned, split)
 
 

@@ -37,7 +37,7 @@ class Start:
         gram, moments = _normal_equations(value, score, target)
         bends = np.diff(np.eye(_KNOTS, _KNOTS + 1), 2, axis=0)
         weights = np.linalg.solve(gram + 100 * bends.T @ bends + 1e-4 * np.eye(len(gram)), moments)
-        curve, slope = weights[:-1], float(weights[-1])
+        curve, slope = weights[:-1].astype(np.float64), float(weights[-1])
         estimate = slope * value + np.interp(score, np.linspace(-_REACH, _REACH, _KNOTS), curve)
         edges = np.full((START_FEATURES, CODES), np.inf)
         for row, signal, codes in zip(edges, (estimate, doubt), START_CODES, strict=True):

@@ -23,9 +23,8 @@ class Blocks(NamedTuple):
 def in_blocks(points: Singles, order: Indices, costs: Singles) -> tuple[Blocks, Singles]:
     """Also the points by block, axis and row. The last block is padded with an unknown row."""
     count, axes = -(-len(order) // BLOCK), points.shape[1]
-    rows = np.full(count * BLOCK, len(points), np.int32)
-    rows[: len(order)] = order
-    rows = rows.reshape(count, BLOCK)
+    rows = np.full((count, BLOCK), len(points), np.int32)
+    rows.flat[: len(order)] = order
     padded = np.vstack([points, np.full((1, axes), np.nan, np.float32)])
     blocked = aligned(padded[rows].transpose(0, 2, 1))
     boxes = np.full((axes, 3, -(-count // STRIP) * STRIP), np.inf, np.float32)

@@ -54,7 +54,7 @@ class NeighboursFit(NamedTuple):
 
 
 def column_weights(lesson: Lesson, importance: Floats | None) -> dict[int, float]:
-    """How much each predictor counts in the distance: what it tells alone, and adds in the trees."""
+    """Each predictor's weight in the distance: what it tells alone, and adds in the trees."""
     gains = np.maximum(column_gains(lesson)[lesson.predictors], 0)
     shares = gains / (gains.sum() or 1)
     if importance is not None and importance.any():

@@ -1,7 +1,7 @@
 """Rows as points: each column is an axis, and the distance is a sum over the axes.
 
 A known pair costs `slope * |a - b|`, plus `step` if they differ. An unknown pair costs `unknown`.
-Weighted positions and costs are whole numbers whose sum fits a float32, so it is exact in any order.
+Weighted positions and costs are whole numbers whose sum fits a float32, exactly, in any order.
 """
 
 from dataclasses import dataclass

@@ -129,7 +129,7 @@ def _rank(index: Index, query: _Query, wanted: int, own_row: int) -> None:
                     _measure(index, query, _enlist(query, queued, block, 0, done), wanted, own_row)
                     queued = 0
                 passing = (_distance_in(ranking[wanted]) - base) / index.screen.unit + slack
-                queued = _enlist(query, queued, block, done + 1, np.int64(min(passing, 65535)))
+                queued = _enlist(query, queued, block, done + 1, int(np.minimum(passing, 65535)))
                 if queued >= _BATCH:
                     _measure(index, query, queued, wanted, own_row)
                     queued = 0
@@ -145,7 +145,7 @@ def _sum_at_rank(sums: Array, rank: int) -> int:
         below = np.uint16(0)
         for slot in range(BLOCK):
             below = np.uint16(below + np.uint16(sums[slot] < np.uint16(level + step)))
-        level += step * (below <= rank)
+        level += step * int(below <= rank)
     return level
 
 
@@ -185,7 +185,7 @@ def _bound_blocks(index: Index, query: _Query, count: int, base: np.float32) -> 
         least = min(bound, least)
     for padding in range(len(index.blocks.first_rows), width):
         query.bounds[padding] = np.nan
-    return smallest(least)  # type: ignore[no-any-return]
+    return smallest(least)
 
 
 @lean

@@ -49,9 +49,11 @@ class DuckDB(Dialect):
     def read(
         self, connection: Connection, url: URL, sql: str, fields: list[Field]
     ) -> "pd.DataFrame":
-        cursor = connection.connection.cursor()
-        cursor.execute(sql)
-        return cursor.to_arrow_table().to_pandas(use_threads=False, split_blocks=True)
+        return (
+            connection.connection.sql(sql)
+            .to_arrow_table()
+            .to_pandas(use_threads=False, split_blocks=True)
+        )
 
     def write(self, connection: Connection, table: str, frame: "pd.DataFrame") -> None:
         import pyarrow as pa

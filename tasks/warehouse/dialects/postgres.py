@@ -40,7 +40,8 @@ class PostgreSQL(Dialect):
     connect_args: ClassVar[dict[str, Any]] = {"connect_timeout": 20}
     sweeps_beside_publishing = True
     transient = (
-        r"^(08|57P0|40001|40P01|53300|55P03)|[Cc]onnection (refused|reset|timeout|is closed|is lost)"
+        r"^(08|57P0|40001|40P01|53300|55P03)"
+        r"|[Cc]onnection (refused|reset|timeout|is closed|is lost)"
         r"|closed the connection|database system is|terminating connection|too many clients"
         r"|Is the server running|no connection to the server|EOF detected"
     )
