@@ -130,6 +130,10 @@ class Session:
         if len(frame):
             self.warehouse.guarded(lambda: self.dialect.write(self.connection, table, frame), table)
 
+    def analyse(self, *tables: str) -> None:
+        if self.dialect.analyse:
+            self.run(self.dialect.analyse.format(table=", ".join(tables)))
+
     def reflect(self, method: str, *names: str | None) -> Any:
         """Ask SQLAlchemy's inspector."""
         return self.warehouse.guarded(

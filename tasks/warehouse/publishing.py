@@ -24,6 +24,7 @@ def publish_run(scratch: Scratch, run: Published, notes: pd.DataFrame) -> None:
         if latest and latest[0].number >= run.number:
             raise TimvError("another run published while this one was at work, so this one stops")
         add_new_columns(session, scratch)
+        session.analyse(scratch.patch, scratch.scores, scratch.refusals)
     with _sweeping(scratch) as is_sweeping, scratch.warehouse.session(writes=True) as session:
         give_shape(session, scratch)
         add_run(session, tables, run)

@@ -123,6 +123,7 @@ def _stage_rows(session: Session, tables: Tables, cells: Cells, run_id: str, row
         session.run(
             dialect.index_rows.format(name=f"{name}_rows", table=tables.named(name), bare=name)
         )
+    session.analyse(tables.named(name))
 
 
 def _stage_changes(session: Session, tables: Tables, cells: Cells, run_id: str) -> str:
@@ -154,4 +155,5 @@ def _stage_changes(session: Session, tables: Tables, cells: Cells, run_id: str) 
         f" {' UNION ALL '.join(parts)}"
     )
     tables.index_for_joins(session, name, {column.name: column for column in shape.key_columns})
+    session.analyse(tables.named(name))
     return tables.named(name)

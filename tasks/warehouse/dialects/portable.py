@@ -41,6 +41,7 @@ class Dialect:
     begin_writing: str | None = None
     try_lock: str | None = None  # without one, a file is locked
     index_rows: str | None = None  # on a scratch table's row numbers
+    analyse: str | None = None  # without statistics, each batch would scan the whole stage
     retype: str | None = None  # without one, the column is dropped and added
     probe = "VIEW"  # what is created to learn a query's types
 

@@ -1,5 +1,6 @@
 """PostgreSQL: rows are read through ADBC and written through COPY."""
 
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import quote, urlencode
 
@@ -14,8 +15,13 @@ if TYPE_CHECKING:
 
     from timv.tasks.warehouse.connection import Session
 
-# Compiling a statement of many columns takes longer than running it.
-_SETTINGS = ("DateStyle = ISO", "extra_float_digits = 1", "jit = off", "work_mem = '128MB'")
+_SETTINGS = (
+    "SET LOCAL DateStyle = ISO",
+    "SET LOCAL extra_float_digits = 1",
+    "SET LOCAL jit = off",  # compiling a statement of many columns takes longer than running it
+    "SET LOCAL work_mem = '128MB'",
+    "SET LOCAL default_statistics_target = 10",  # a small sample is enough to plan by
+)
 _COLUMNS = """
     SELECT a.attname,
            format_type(a.atttypid, a.atttypmod),
@@ -51,11 +57,12 @@ class PostgreSQL(Dialect):
     scratch_table = "UNLOGGED TABLE"
     try_lock = "SELECT pg_try_advisory_lock({number})"
     index_rows = "CREATE INDEX ON {table} USING brin (timv_row) WITH (pages_per_range = 32)"
+    analyse = "ANALYZE {table}"
     retype = "ALTER COLUMN {name} TYPE {type} USING NULL"
     probe = "TEMPORARY VIEW"
 
     def prepare(self, session: "Session") -> None:
-        session.run("; ".join(f"SET LOCAL {setting}" for setting in _SETTINGS))
+        session.run("; ".join(_SETTINGS))
 
     def literal(self, text: str) -> str:
         return "E" + super().literal(text.replace("\\", "\\\\"))
@@ -82,15 +89,18 @@ class PostgreSQL(Dialect):
     def read(
         self, connection: Connection, url: URL, sql: str, fields: list[Field]
     ) -> "pd.DataFrame":
-        from adbc_driver_postgresql import dbapi
+        import pyarrow as pa
+        from adbc_driver_manager import AdbcConnection, AdbcStatement
 
         given = url.translate_connect_args(username="user", database="dbname")
         options = urlencode(self.connect_args | given | dict(url.query), True, quote_via=quote)
-        with dbapi.connect(f"postgresql://?{options}") as reader, reader.cursor() as cursor:
-            for setting in _SETTINGS:
-                cursor.execute(f"SET LOCAL {setting}")
-            cursor.execute(sql)
-            return cursor.fetch_arrow_table().to_pandas(use_threads=False, split_blocks=True)
+        with AdbcConnection(_database(options)) as reader, AdbcStatement(reader) as statement:
+            for preparation in ("BEGIN READ ONLY", *_SETTINGS):
+                statement.set_sql_query(preparation)
+                statement.execute_update()
+            statement.set_sql_query(sql)
+            rows = pa.table(statement.execute_query()[0])
+        return rows.to_pandas(use_threads=False, split_blocks=True)
 
     def write(self, connection: Connection, table: str, frame: "pd.DataFrame") -> None:
         import pyarrow as pa
@@ -102,3 +112,11 @@ class PostgreSQL(Dialect):
         into = f"COPY {table} ({', '.join(frame.columns)}) FROM STDIN (FORMAT csv, ENCODING 'UTF8')"
         with connection.connection.cursor().copy(into) as copy:
             copy.write(memoryview(text.getvalue()))
+
+
+@cache
+def _database(options: str) -> Any:
+    """It holds no connection. Making one reads all of the server's types, which is slow."""
+    import adbc_driver_postgresql
+
+    return adbc_driver_postgresql.connect(f"postgresql://?{options}")
