@@ -96,8 +96,15 @@ def site(kind):
 def prefect():
     """Child processes report to this server."""
     before = dict(os.environ)
-    with tempfile.TemporaryDirectory() as home, servers.prefect_server(home, servers.free_port()) as api:
-        os.environ |= {"PREFECT_HOME": home, "PREFECT_API_URL": api, "PREFECT_LOGGING_LEVEL": "ERROR"}
+    with (
+        tempfile.TemporaryDirectory() as home,
+        servers.prefect_server(home, servers.free_port()) as api,
+    ):
+        os.environ |= {
+            "PREFECT_HOME": home,
+            "PREFECT_API_URL": api,
+            "PREFECT_LOGGING_LEVEL": "ERROR",
+        }
         try:
             yield
         finally:

@@ -1,7 +1,7 @@
 """A whole table's fill model. Estimators, evaluation, flows and `explain` all fill through it."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Self, get_args
 
@@ -14,10 +14,12 @@ from timv_core.columns import Column, NumberColumn
 from timv_core.confidence import Calibration
 from timv_core.encoding import Encoding, Table
 from timv_core.guess import Lesson
+from timv_core.hiding import like_its_gaps, with_some_gaps
 from timv_core.linear import Gaussian, fit_gaussians, with_hints
 from timv_core.neighbours.filler import Neighbours
 from timv_core.selection import ColumnModel, fit_column_model
 from timv_core.threads import chunks, in_threads
+from timv_core.ties import FEWEST_ROWS, Tie, find_ties
 from timv_core.vocabulary import MAX_COLUMNS, Method, Proof
 
 _CHUNK_CELLS = 500_000
@@ -41,9 +43,11 @@ class FillModel:
     encoding: Encoding
     gaussians: list[Gaussian]
     models: list[ColumnModel]  # none for a column that was never observed
+    ties: list[Tie] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         used = [gaussian.columns for gaussian in self.gaussians]
+        used += [np.array([tie.leader, tie.follower]) for tie in self.ties]
         for model in self.models:
             guesser = (
                 model.guesser.trees if isinstance(model.guesser, Neighbours) else model.guesser
@@ -77,11 +81,13 @@ class FillModel:
         predictors = np.array([i for i in known if encoding.names[i] not in barred], np.int64)
         gaussians: list[Gaussian] = []
         if method in ("auto", "boosted"):
-            gaussians, table = fit_gaussians(encoding, table, predictors)
+            gaussians, table = fit_gaussians(encoding, with_some_gaps(table), predictors)
         hinted = {int(column) for gaussian in gaussians for column in gaussian.columns}
 
         def learn(column: int) -> ColumnModel:
             lesson = Lesson.of_column(encoding, table, column, predictors, column in hinted)
+            # The single tree stays as published.
+            lesson = lesson if method == "tmi" else like_its_gaps(lesson, gaussians)
             return fit_column_model(lesson, method)
 
         wanted = [i for i in known if targets is None or encoding.names[i] in targets]
@@ -91,7 +97,9 @@ class FillModel:
         for model in in_threads(learn, wanted):
             models.append(model)
             progress(len(models) / len(wanted))
-        return cls(encoding, gaussians, sorted(models, key=lambda model: model.column))
+        models.sort(key=lambda model: model.column)
+        main = {m.column: list(map(encoding.names.index, m.proof.predictors)) for m in models}
+        return cls(encoding, gaussians, models, find_ties(encoding, table, main) if snap else [])
 
     @cached_property
     def by_name(self) -> dict[str, ColumnModel]:
@@ -116,21 +124,27 @@ class FillModel:
         wanted = {n: m for n, m in self.by_name.items() if names is None or n in names}
         if not wanted:
             return {}
+        # A fill must not depend on whether its leader's fill is wanted too.
+        needed = {model.column for model in wanted.values()}
+        for tie in reversed(self.ties):
+            needed |= {tie.leader} if tie.follower in needed else set()
 
-        def fill_chunk(part: slice) -> dict[str, Fills]:
+        def fill_chunk(part: slice) -> dict[int, Fills]:
             table = with_hints(self.encoding.table(values, part), self.gaussians)
             fills = {}
-            for name, model in wanted.items():
+            for model in self.models:
                 rows = np.flatnonzero(np.isnan(table.values[model.column]))
-                if len(rows):
+                if len(rows) and model.column in needed:
                     chosen = None if seeds is None else seeds[part][rows]
-                    found = self._fill_column(model, table, rows, confidence, chosen)
-                    fills[name] = found._replace(rows=rows + part.start)
-            return fills
+                    fills[model.column] = self._fill_column(model, table, rows, confidence, chosen)
+            for tie in self.ties:
+                if tie.follower in fills:
+                    fills[tie.follower] = _tied(tie, fills, table)
+            return {c: found._replace(rows=found.rows + part.start) for c, found in fills.items()}
 
         largest = max(_CHUNK_CELLS // len(values), 4096)
         parts = list(in_threads(fill_chunk, chunks(len(values[0]), largest, 1024)))
-        found = {name: [part[name] for part in parts if name in part] for name in wanted}
+        found = {n: [p[m.column] for p in parts if m.column in p] for n, m in wanted.items()}
         return {name: _joined(fills) for name, fills in found.items() if fills}
 
     def _fill_column(
@@ -185,6 +199,22 @@ def content_seeds(values: list[Floats]) -> Hashes:
         canonical = np.where(np.isnan(column), np.nan, column + 0.0)
         seeds = pd.util.hash_array(seeds ^ canonical.view(np.uint64))
     return seeds
+
+
+def _tied(tie: Tie, fills: dict[int, Fills], table: Table) -> Fills:
+    """The follower's fills, made to agree with the leader's values and fills."""
+    own, categories = fills[tie.follower], table.values[tie.leader].copy()
+    sureness = np.full(table.rows, 1 - 1 / FEWEST_ROWS)  # where the leader is observed
+    if leading := fills.get(tie.leader):
+        categories[leading.rows] = leading.values
+        sureness[leading.rows] = np.nan if leading.probability is None else leading.probability
+    values = tie.held(own.values, categories[own.rows])
+    if own.probability is not None:
+        chances = np.where(values == own.values, own.probability, sureness[own.rows])
+        return own._replace(values=values, probability=chances)
+    if own.low is None or own.high is None:
+        return own._replace(values=values)
+    return Fills(own.rows, values, None, np.minimum(own.low, values), np.maximum(own.high, values))
 
 
 def _joined(parts: list[Fills]) -> Fills:

@@ -26,7 +26,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     method : "auto" chooses or blends, for each column, what does best on held-out cells.
         "boosted", "tmi" and "knn" use that method for every column.
     draws : fill with repeatable draws, which keep a column's spread, in place of best guesses.
-    snap : round a float column's fills as its observed values are rounded.
+    snap : make fills look like observed values: rounded as they are, and in agreement with a
+        category that settles the column, as a city does its country.
     add_indicator : append a `missingindicator_<name>` column for each that had gaps in `fit`.
     random_state : selects another set of draws.
 

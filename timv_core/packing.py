@@ -31,6 +31,7 @@ from timv_core.neighbours.metric import Axis, Metric
 from timv_core.neighbours.reference import Reference
 from timv_core.scoring import NeighbourModel
 from timv_core.selection import ColumnModel
+from timv_core.ties import Tie
 from timv_core.tmi import Level, TmiTree
 from timv_core.vocabulary import Proof
 
@@ -41,7 +42,7 @@ _CLASSES = {
     for kind in (
         *(Axis, Boosted, Calibration, CategoryColumn, ColumnModel, Constant, Donors, Encoding),
         *(FillModel, Gaussian, Level, Margin, Metric, NeighbourModel, Neighbours, NumberColumn),
-        *(Histogram, Proof, Reference, Segment, Start, TmiTree, Trees),
+        *(Histogram, Proof, Reference, Segment, Start, Tie, TmiTree, Trees),
     )
 }
 

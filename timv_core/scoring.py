@@ -13,6 +13,7 @@ from timv_core.columns import CategoryColumn, Column
 from timv_core.encoding import Encoding, Table
 from timv_core.folds import Folds
 from timv_core.guess import Lesson
+from timv_core.hiding import with_some_gaps
 from timv_core.neighbours.filler import column_weights, elect
 from timv_core.neighbours.metric import Metric
 from timv_core.neighbours.reference import Found, Reference
@@ -93,13 +94,13 @@ class NeighbourModel:
         if not encoding.columns:
             raise ValueError("no number, category or boolean column to find neighbours by")
         table, rows = encoding.table(encoding.values(frame)), np.arange(len(frame))
-        columns, shuffled = (
-            np.arange(len(encoding.columns)),
-            np.random.default_rng(0).permutation(rows),
-        )
+        columns = np.arange(len(encoding.columns))
+        shuffled = np.random.default_rng(0).permutation(rows)
         classes = len(target.categories) if isinstance(target, CategoryColumn) else 0
         folds = Folds.for_size(len(rows))
-        lesson = Lesson(encoding, table, columns, shuffled, labels[shuffled], classes, folds)
+        lesson = Lesson(
+            encoding, with_some_gaps(table), columns, shuffled, labels[shuffled], classes, folds
+        )
         trees = None
         if metric == "ratio":
             measure = Metric.ratio(encoding, columns)

@@ -115,7 +115,7 @@ def quality(model: Manifest) -> Sheet:
     rows: list[tuple[str, ...]] = []
     for name, role in model.roles.items():
         if proof := model.proofs.get(name):
-            figures = f"{proof.error:.4g}", f"{proof.baseline_error:.4g}", f"{proof.ratio:.2f}"
+            figures = _brief(proof.error), _brief(proof.baseline_error), f"{proof.ratio:.2f}"
             learned_from = ", ".join(proof.predictors[:3]) if proof.learnable else "not learnable"
             rows.append((name, proof.method, proof.measure, *figures, learned_from))
         elif (role.held_back or "").startswith("not learnable"):
@@ -125,3 +125,7 @@ def quality(model: Manifest) -> Sheet:
         ("Column", "Method", "Measure", "Error", "Mean/mode", "Ratio", "Main predictors"),
         rows,
     )
+
+
+def _brief(number: float) -> str:
+    return f"{number:,.0f}" if 1e3 <= number < 1e12 else f"{number:.4g}"

@@ -75,9 +75,7 @@ class Cells:
     def hash_of(self, columns: Sequence[Column]) -> str:
         parts = [self.dialect.fingerprint(self.raw(column), column) for column in columns]
         while True:
-            parts = [
-                f"MD5({self.dialect.joined(group)})" for group in groups(parts, _HASHED_TOGETHER)
-            ]
+            parts = list(map(self.dialect.md5, groups(parts, _HASHED_TOGETHER)))
             if len(parts) == 1:
                 return parts[0]
 
@@ -86,7 +84,7 @@ class Cells:
         if self.shape.key:
             return relation
         hashed = f"SELECT s.*, {self.hash_of(self.shape.columns)} AS timv_hash FROM {relation} s"
-        ordinal = "ROW_NUMBER() OVER (PARTITION BY timv_hash ORDER BY timv_hash)"
+        ordinal = "ROW_NUMBER() OVER (PARTITION BY timv_hash)"
         return f"(SELECT h.*, {ordinal} AS timv_ordinal FROM ({hashed}) h)"
 
 

@@ -4,19 +4,7 @@ import numpy as np
 import pandas as pd
 
 _NUMBER_SENTINELS = (-1, -9, -99, -999, -9999, 99, 999, 9999, 99999, 999999, 9999999, 99999999)
-_TEXT_SENTINELS = {
-    "",
-    "?",
-    "-",
-    "--",
-    "na",
-    "n/a",
-    "nan",
-    "null",
-    "unknown",
-    "undefined",
-    "missing",
-}
+_TEXT_SENTINELS = {"", *"? - -- na n/a nan null unknown undefined missing".split()}
 
 
 def likely_sentinels(cells: pd.Series) -> list[object]:
@@ -67,5 +55,5 @@ def gives_away(cells: pd.Series, labels: pd.Series, has_classes: bool) -> bool:
     trivial = 1 - tried["class"].value_counts(normalize=True).max()
     return bool(
         len(tried) >= 20
-        and (tried["group"].map(commonest) != tried["class"]).mean() < 0.12 * trivial
+        and (tried["group"].map(commonest) != tried["class"]).mean() < 0.25 * trivial
     )

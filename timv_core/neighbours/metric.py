@@ -179,14 +179,14 @@ def _place(
 ) -> None:
     if not len(knots):
         for place, row in enumerate(rows):
-            known = 0 <= values[row] < len(positions)
+            known = codes[row] > 0 and 0 <= values[row] < len(positions)
             points[place, axis] = positions[int(values[row])] if known else np.nan
         return
     low, high = knots[0], knots[-1]
     span = high - low if high > low else max(abs(low), 1.0)
     overshoot = max(_OVERSHOOT * positions[-1], 1000.0)
     for place, row in enumerate(rows):
-        value = values[row]
+        value = values[row] if codes[row] else np.nan
         if is_ratio:
             share = (value - low) / span
             points[place, axis] = min(max(share, -1e30), 1e30) if share == share else np.nan

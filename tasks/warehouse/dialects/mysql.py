@@ -53,8 +53,8 @@ class MySQL(Dialect):
         opaque = column.kind in ("binary", "other")
         return super().fingerprint(f"HEX({cell})" if opaque else cell, column)
 
-    def joined(self, texts: Sequence[str]) -> str:
-        return f"CONCAT_WS('|', {', '.join(texts)})"
+    def md5(self, fingerprints: Sequence[str]) -> str:
+        return f"MD5(CONCAT_WS('|', {', '.join(fingerprints)}))"
 
     def index(self, name: str, table: str, columns: dict[str, Column]) -> str:
         def part(name: str, column: Column) -> str:

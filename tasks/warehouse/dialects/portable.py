@@ -72,8 +72,8 @@ class Dialect:
         """Text that is never NULL, and differs when the value does."""
         return f"COALESCE({self.text(cell)}, '?')"
 
-    def joined(self, texts: Sequence[str]) -> str:
-        return " || '|' || ".join(texts)
+    def md5(self, fingerprints: Sequence[str]) -> str:
+        return "MD5(" + " || '|' || ".join(fingerprints) + ")"
 
     def is_nan(self, cell: str, column: Column) -> str | None:
         """Whether a cell of a number column is a gap, though not NULL."""

@@ -1,5 +1,6 @@
 """SQLite, where any cell may hold anything."""
 
+from collections.abc import Sequence
 from hashlib import md5
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -26,17 +27,20 @@ class SQLite(Dialect):
     probe = "TEMPORARY VIEW"
 
     def prepare(self, session: "Session") -> None:
-        def digest(text: str) -> str:
-            return md5(text.encode(), usedforsecurity=False).hexdigest()
+        def digest(*cells: object) -> str:
+            return md5(ascii(cells).encode(), usedforsecurity=False).hexdigest()
 
-        session.connection.connection.create_function("md5", 1, digest, deterministic=True)
+        session.connection.connection.create_function("timv_md5", -1, digest, deterministic=True)
         session.run("PRAGMA cache_size = -64000")
 
     def numeric(self, cell: str) -> str:
         return f"CASE WHEN NOT {self.is_stray(cell)} THEN CAST({cell} AS NUMERIC) END"
 
     def fingerprint(self, cell: str, column: Column) -> str:
-        return f"quote({cell})"
+        return cell
+
+    def md5(self, fingerprints: Sequence[str]) -> str:
+        return f"timv_md5({', '.join(fingerprints)})"
 
     def is_nan(self, cell: str, column: Column) -> str | None:
         blank = f"lower(trim({cell}, char(32, 9, 13, 160))) IN ('', 'nan')"
