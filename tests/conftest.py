@@ -13,6 +13,7 @@ PREFECT_HOME, PREFECT_PORT = tempfile.mkdtemp(), servers.free_port()
 for name in [name for name in os.environ if name.startswith("PREFECT_")]:
     del os.environ[name]
 os.environ |= servers.QUIET | {
+    "SCIPY_ARRAY_API": "1",  # without it, scikit-learn skips one of its checks
     "PREFECT_HOME": PREFECT_HOME,
     "PREFECT_API_URL": f"http://127.0.0.1:{PREFECT_PORT}/api",
 }
@@ -25,13 +26,17 @@ def pytest_unconfigure():
     shutil.rmtree(PREFECT_HOME, ignore_errors=True)
 
 
-def needs(program):
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
     """CI sets TIMV_NO_SKIPS, so that a missing program cannot pass for success."""
-    if not (found := servers.program(program)):
-        (pytest.fail if os.environ.get("TIMV_NO_SKIPS") else pytest.skip)(
-            f"{program} is not installed"
-        )
-    return found
+    report = yield
+    if report.skipped and os.environ.get("TIMV_NO_SKIPS"):
+        report.outcome = "failed"
+    return report
+
+
+def needs(program):
+    return servers.program(program) or pytest.skip(f"{program} is not installed")
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,7 @@
 """A whole table's fill model. Estimators, evaluation, flows and `explain` all fill through it."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self, get_args
 
@@ -82,12 +82,14 @@ class FillModel:
         gaussians: list[Gaussian] = []
         if method in ("auto", "boosted"):
             gaussians, table = fit_gaussians(encoding, with_some_gaps(table), predictors)
-        hinted = {int(column) for gaussian in gaussians for column in gaussian.columns}
+        gaussian_of = {column: found for found in gaussians for column in found.columns.tolist()}
 
         def learn(column: int) -> ColumnModel:
-            lesson = Lesson.of_column(encoding, table, column, predictors, column in hinted)
+            lesson = Lesson.of_column(encoding, table, column, predictors)
+            if gaussian := gaussian_of.get(column):
+                lesson = replace(lesson, leanings=gaussian.leanings(column, len(table.codes)))
             # The single tree stays as published.
-            lesson = lesson if method == "tmi" else like_its_gaps(lesson, gaussians)
+            lesson = lesson if method == "tmi" else like_its_gaps(lesson, gaussian)
             return fit_column_model(lesson, method)
 
         wanted = [i for i in known if targets is None or encoding.names[i] in targets]
@@ -97,9 +99,8 @@ class FillModel:
         for model in in_threads(learn, wanted):
             models.append(model)
             progress(len(models) / len(wanted))
-        models.sort(key=lambda model: model.column)
-        main = {m.column: list(map(encoding.names.index, m.proof.predictors)) for m in models}
-        return cls(encoding, gaussians, models, find_ties(encoding, table, main) if snap else [])
+        ties = find_ties(encoding, table, wanted, predictors) if snap else []
+        return cls(encoding, gaussians, sorted(models, key=lambda model: model.column), ties)
 
     @cached_property
     def by_name(self) -> dict[str, ColumnModel]:

@@ -27,7 +27,8 @@ def as_frame(estimator: BaseEstimator, data: Any, reset: bool) -> pd.DataFrame:
         cells = np.array(data, dtype=object) if isinstance(data, list | tuple) else data
         cells = check_array(cells, dtype=None, ensure_all_finite=False, estimator=estimator)
         validate_data(estimator, cells, reset=reset, skip_check_array=True)
-        frame, names = pd.DataFrame(cells), [f"x{place}" for place in range(cells.shape[1])]
+        frame = pd.DataFrame(cells).infer_objects()
+        names = [f"x{place}" for place in range(cells.shape[1])]
     if reset:
         estimator._column_names = names
     return frame.set_axis(estimator._column_names, axis=1)

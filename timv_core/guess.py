@@ -28,17 +28,15 @@ class Lesson:
     classes: int  # the number of categories, or 0 for a number
     folds: Folds
     column: int | None = None  # where the truth is one of the table's columns
-    hinted: bool = False  # whether a Gaussian covers that column
+    leanings: Floats | None = None  # where a Gaussian covers it: its use of each column
 
     @classmethod
-    def of_column(
-        cls, encoding: Encoding, table: Table, column: int, predictors: Indices, hinted: bool
-    ) -> Self:
+    def of_column(cls, encoding: Encoding, table: Table, column: int, predictors: Indices) -> Self:
         treatment, values = encoding.columns[column], table.values[column]
         rows = np.random.default_rng(column).permutation(np.flatnonzero(treatment.usable(values)))
         classes = len(treatment.categories) if isinstance(treatment, CategoryColumn) else 0
         others, folds = predictors[predictors != column], Folds.for_size(len(rows))
-        return cls(encoding, table, others, rows, values[rows], classes, folds, column, hinted)
+        return cls(encoding, table, others, rows, values[rows], classes, folds, column)
 
     def losses(self, values: Floats) -> Floats:
         """The squared error, or 1 for a wrong category, of guesses for the first rows."""

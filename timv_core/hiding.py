@@ -26,7 +26,7 @@ def with_some_gaps(table: Table) -> Table:
     return replace(table, codes=codes)
 
 
-def like_its_gaps(lesson: Lesson, gaussians: list[Gaussian]) -> Lesson:
+def like_its_gaps(lesson: Lesson, gaussian: Gaussian | None) -> Lesson:
     """Where predictors go missing together with the column, its known rows borrow those gaps."""
     table, column = lesson.table, lesson.column
     lenders = np.flatnonzero(np.isnan(table.values[column]))
@@ -48,8 +48,7 @@ def like_its_gaps(lesson: Lesson, gaussians: list[Gaussian]) -> Lesson:
     table = replace(table, codes=table.codes.copy(), hints=np.empty_like(table.hints))
     table.codes[np.ix_(lesson.predictors[together], rows)] *= ~borrowed
     table.codes[column] = 0
-    for gaussian in gaussians:
-        if column in gaussian.columns:
-            table.hints[:, column] = lesson.table.hints[:, column]
-            gaussian.write_hints(table, rows)
+    if gaussian:
+        table.hints[:, column] = lesson.table.hints[:, column]
+        gaussian.write_hints(table, rows)
     return replace(lesson, table=table)

@@ -53,6 +53,13 @@ class Gaussian:
         means, precisions = map(np.array, zip(*fits, strict=True))
         return replace(self, means=means, precisions=precisions)
 
+    def leanings(self, column: int, width: int) -> Floats:
+        """The squared partial correlation of `column` with each of a table's columns."""
+        found, place = np.zeros(width), self.columns.tolist().index(column)
+        shares = [p[place] ** 2 / (p[place, place] * p.diagonal()) for p in self.precisions]
+        found[self.columns] = np.mean(shares, axis=0) * (self.columns != column)
+        return found
+
     def write_hints(self, table: Table, rows: Indices, every_cell: bool = False) -> None:
         """Hints for the gaps; with `every_cell`, for each known cell too, as if it were hidden."""
 

@@ -121,6 +121,8 @@ def _importance(lesson: Lesson, trees: BoostedFit | None) -> Floats:
     importance = np.zeros(len(lesson.table.codes))
     weights = column_weights(lesson, trees.importance if trees else None)
     importance[list(weights)] = list(weights.values())
+    if trees and lesson.leanings is not None:
+        importance += lesson.leanings
     return np.where(importance >= importance.max() / 5, importance, 0)
 
 

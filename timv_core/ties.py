@@ -9,10 +9,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from timv_core.arrays import Floats, require
+from timv_core.arrays import Floats, Indices, require
+from timv_core.boosting.model import column_gains
 from timv_core.encoding import Encoding, Table
+from timv_core.guess import Lesson
 
 FEWEST_ROWS = 20  # with a category, for it to settle anything
+_MOST_TRIED = 2
 
 
 @dataclass(frozen=True)
@@ -51,21 +54,23 @@ class Tie:
         )
 
 
-def find_ties(encoding: Encoding, table: Table, predictors: dict[int, list[int]]) -> list[Tie]:
-    """At most one for each column, from among its `predictors`, with leaders before followers."""
+def find_ties(
+    encoding: Encoding, table: Table, columns: list[int], predictors: Indices
+) -> list[Tie]:
+    """At most one for each of `columns`, with leaders before their followers."""
 
     def rank(column: int) -> tuple[bool, int, int]:
         """Finer categories lead coarser ones and numbers, so that ties form no circle."""
         return not encoding.is_category[column], -encoding.code_counts[column], column
 
     ties = []
-    for follower in sorted(predictors, key=rank):
-        leaders = [c for c in predictors[follower] if encoding.is_category[c]]
-        found = (
-            Tie.between(leader, follower, encoding, table)
-            for leader in sorted(leaders, key=rank)
-            if rank(leader) < rank(follower)
-        )
+    categories = predictors[encoding.is_category[predictors]].tolist()
+    for follower in sorted(columns, key=rank):
+        if not (leaders := [column for column in categories if rank(column) < rank(follower)]):
+            continue
+        gains = column_gains(Lesson.of_column(encoding, table, follower, predictors))
+        likeliest = sorted(leaders, key=lambda column: -gains[column])[:_MOST_TRIED]
+        found = (Tie.between(leader, follower, encoding, table) for leader in likeliest)
         if tie := next(filter(None, found), None):
             ties.append(tie)
     return ties

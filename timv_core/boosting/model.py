@@ -68,7 +68,7 @@ def fit_boosted(lesson: Lesson, plan: Plan | None = None) -> BoostedFit:
     centre, scale = float(lesson.truth.mean()), float(lesson.truth.std()) or 1.0
     target = (lesson.truth - centre) / scale
     start, estimate = None, np.zeros(len(target))
-    if lesson.hinted and lesson.column is not None:
+    if lesson.leanings is not None and lesson.column is not None:
         start = Start.fit(lesson.table.hints, lesson.column, lesson.rows, target)
         estimate = start.estimate(lesson.table.hints, lesson.rows, features)
     used = len(predictors) + (START_FEATURES if start else 0)

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+
+.PHONY: demo test lint benchmarks
+
+demo: $(VENV)/.base
+	@$(BIN)/timv demo
+
+test: $(VENV)/.test
+	$(BIN)/pytest -n 2 --dist worksteal
+
+# mypy and import-linter cannot see through the editable install, so they get the installed layout.
+lint: $(VENV)/.test $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/lint/timv build/lint/timv_core && mkdir -p build/lint/timv
+	touch build/lint/timv/__init__.py
+	cp -r flows tasks schemas build/lint/timv && cp -r timv_core build/lint
+	cd build/lint && $(BIN)/mypy --config-file ../../pyproject.toml
+	cd build/lint && $(BIN)/lint-imports ../../pyproject.toml
+
+# make benchmarks DATA=folder [ONLY="fill.speed knn"]
+benchmarks: $(VENV)/.benchmarks
+	$(BIN)/python -m benchmarks $(DATA) $(ONLY)
+
+$(VENV)/.base: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.%: $(VENV)/.base
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	@touch $@
