@@ -58,15 +58,18 @@ def rates(train, labels, queries, slow_queries=2000):
     """Queries a second, frame in and neighbours out. The slow peer gets fewer queries."""
     import faiss
 
+    def ours(metric):
+        return KNNClassifier(K, metric, len(train)).fit(train, labels).kneighbors
+
     filled, gappy = (as_numbers(train, fill, one_hot=False) for fill in (True, False))
     index = faiss.IndexFlatL2(train.shape[1])
     index.add(filled(train).astype(np.float32))
     sklearn = NearestNeighbors(n_neighbors=K, metric="nan_euclidean").fit(gappy(train))
     searches = {
         "Faiss": (lambda new: index.search(filled(new).astype(np.float32), K), len(queries)),
-        "weighted": (KNNClassifier(K).fit(train, labels).kneighbors, len(queries)),
+        "weighted": (ours("weighted"), len(queries)),
         "nan_euclidean": (lambda new: sklearn.kneighbors(gappy(new)), slow_queries),
-        "ratio": (KNNClassifier(K, "ratio").fit(train, labels).kneighbors, len(queries)),
+        "ratio": (ours("ratio"), len(queries)),
     }
     found = {
         name: len(queries[:count]) / seconds(partial(search, queries[:count]), budget=4)
@@ -87,3 +90,17 @@ def speed(data):
         "no label": rates(frame[:50_000], None, frame[50_000:]),
     }
     yield "KNN queries a second, 50,000 flights", pd.DataFrame(found).T
+
+
+def shapes(data):
+    found = {}
+    for rows, columns, queries in (
+        *((50_000, columns, 10_000) for columns in (5, 60, 300)),
+        *((rows, 16, 10_000) for rows in (1000, 500_000)),
+        (50_000, 16, 1),
+    ):
+        whole = tables.made_up(rows + queries, columns + 1)
+        labels, frame = whole.pop("c0") > 1, tables.hide(whole)
+        name = f"{rows:,} by {columns}" + ", a single query" * (queries == 1)
+        found[name] = rates(frame[:rows], labels[:rows], frame[rows:], 25_000_000 // rows)
+    yield "KNN queries a second, on made-up tables with a label", pd.DataFrame(found).T

@@ -1,4 +1,4 @@
-"""Runs one flow, and prints its seconds and this process's peak memory."""
+"""Runs one flow, and prints its seconds, those of each step, and this process's peak memory."""
 
 import json
 import resource
@@ -7,15 +7,22 @@ import tempfile
 import time
 from pathlib import Path
 
-from timv import flows
+from timv import flows, tasks
 from timv.flows import demo
+
+
+def note_time(task, run, state):
+    figures[task.name] = run.total_run_time.total_seconds()
+
 
 if __name__ == "__main__":
     flow, path, options = sys.argv[1:]
     with tempfile.TemporaryDirectory() as folder:
         flows.run(demo.set_up(Path(folder)))  # start-up: this loads the libraries and the kernels
-    start = time.perf_counter()
+    for step in (tasks.extract, tasks.fill, tasks.knn_score, tasks.audit, tasks.publish):
+        step.on_completion(note_time)
+    figures, start = {}, time.perf_counter()
     getattr(flows, flow)(path, **json.loads(options))
-    seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(json.dumps({"seconds": seconds, "peak GB": peak}))
+    figures["seconds"] = time.perf_counter() - start
+    figures["peak GB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    print(json.dumps(figures))

@@ -66,3 +66,16 @@ def hide(frame: pd.DataFrame, share: float = 0.2, dependent: bool = False) -> pd
 def split(frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     cut = int(0.7 * len(frame))
     return frame[:cut], frame[cut:]
+
+
+def made_up(rows: int, columns: int, text_every: int = 4) -> pd.DataFrame:
+    """Noisy, curved functions of six hidden causes. Every few columns, one is cut into classes."""
+    random = np.random.default_rng(0)
+    causes, cells = random.normal(size=(rows, 6)), {}
+    for place in range(columns):
+        one, other = (causes @ random.normal(size=(6, 2))).T
+        values = one + np.abs(other) + random.normal(size=rows)
+        if (place + 1) % text_every == 0:
+            values = pd.qcut(values, 2 + place % 9).astype("str")
+        cells[f"c{place}"] = values
+    return pd.DataFrame(cells)

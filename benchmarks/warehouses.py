@@ -110,3 +110,12 @@ def prefect():
         finally:
             os.environ.clear()
             os.environ.update(before)
+
+
+@contextmanager
+def cluster(workers):
+    from distributed import LocalCluster
+
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=workers, threads_per_worker=1, **loopback) as running:
+        yield running.scheduler_address
