@@ -1,5 +1,7 @@
 """The `timv` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -230,6 +232,9 @@ def _say_training(config: "Config", decision: "Decision", with_quality: bool) ->
 
 
 def main() -> None:
+    # Imports make a million objects that all live on. Looking through them takes a second.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         with plain_errors():
             try:
