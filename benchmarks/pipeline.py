@@ -40,13 +40,17 @@ def scored(site, settings, repeats=3):
     return site.best("score", repeats)
 
 
+def first_publish(site, settings):
+    site.configure(settings)
+    site.measure("train")
+    return site.measure("score")
+
+
 def postgres(data):
     with warehouses.prefect(), warehouses.site("postgresql") as site:
         site.load(warehouses.flights(data, MILLION))
         times = {"ADBC copy": seconds(partial(copy, site), budget=20)}
-        site.configure(NO_KNN)
-        site.measure("train")
-        times["no KNN, first publish"] = site.measure("score")["seconds"]
+        times["no KNN, first publish"] = first_publish(site, NO_KNN)["seconds"]
         for name, settings in {"no KNN": NO_KNN, "KNN, with a target": LABELLED, "KNN": ""}.items():
             times[name] = scored(site, settings)["seconds"]
         times["read_sql, LightGBM, to_sql"] = seconds(script(site), 1)
@@ -61,16 +65,16 @@ def databases(data):
     for kind in ("duckdb", "sqlite", "mariadb"):
         with warehouses.prefect(), warehouses.site(kind) as site:
             site.load(warehouses.flights(data, MILLION))
-            chosen = {"no KNN, s": NO_KNN, "KNN, s": ""}
-            times[kind] = {name: scored(site, text, 1)["seconds"] for name, text in chosen.items()}
-    yield "The same table on the other databases", pd.DataFrame(times).T
+            run = first_publish(site, "")
+            times[kind] = {"KNN, s": run["seconds"], "of which KNN's step": run["score with KNN"]}
+    yield "A first publish of the same table on the other databases", pd.DataFrame(times).T
 
 
 def size(data):
     runs = {}
     for millions in (1, 10):
         with warehouses.prefect(), warehouses.site("postgresql") as site:
-            run = scored(site.load(warehouses.flights(data, millions * MILLION)), LABELLED, 1)
+            run = first_publish(site.load(warehouses.flights(data, millions * MILLION)), LABELLED)
             runs[f"{millions} million rows"] = {
                 "microseconds a row": run["seconds"] / millions,
                 "peak GB": run["peak GB"],
@@ -95,7 +99,7 @@ def incremental(data):
 def dask(data):
     runs = {}
     with warehouses.prefect(), warehouses.site("postgresql") as site:
-        site.load(warehouses.flights(data, 2 * MILLION))
+        site.load(warehouses.flights(data, MILLION))
         for count in (1, 2):
             with warehouses.cluster(count) as address:
                 settings = f'[execution]\nengine = "dask"\naddress = "{address}"'
@@ -103,4 +107,4 @@ def dask(data):
     steps = ["extract the source", "validate and fill", "score with KNN", "audit", "publish"]
     found = pd.DataFrame(runs).loc[[*steps, "seconds"]].rename({"seconds": "the whole run"})
     found["speed-up"] = found.iloc[:, 0] / found.iloc[:, 1]
-    yield "Seconds for 2,000,000 rows on Dask, with KNN", found
+    yield "Seconds for 1,000,000 rows on Dask, with KNN", found

@@ -1,16 +1,20 @@
-"""MySQL and MariaDB: rows are written by multi-row INSERTs."""
+"""MySQL and MariaDB. The driver handles each cell in Python, so Arrow takes what it can off it."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Connection
+from sqlalchemy import URL, Connection
 
 from timv.schemas.table import Column
-from timv.tasks.warehouse.dialects.portable import Dialect
+from timv.tasks.warehouse.dialects.portable import Dialect, Field
 from timv.tasks.warehouse.dialects.types import typed
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from timv.tasks.warehouse.connection import Session
+
+_STATEMENT_BYTES = 1_000_000  # well under any max_allowed_packet
 
 
 class MySQL(Dialect):
@@ -81,3 +85,52 @@ class MySQL(Dialect):
             )
             for name, declared, collation, nullable, *_ in listing
         ]
+
+    def read(
+        self, connection: Connection, url: URL, sql: str, fields: list[Field]
+    ) -> "pd.DataFrame":
+        """A row's numbers travel as one cell."""
+        import pandas as pd
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        numbers = [place for place, field in enumerate(fields) if field == "number"]
+        others = [place for place, field in enumerate(fields) if field != "number"]
+        packed = "".join(f", IFNULL(timv_{place}, 'nan')" for place in numbers)
+        selected = [*(f"timv_{place}" for place in others), f"CONCAT_WS(',', 0{packed})"]
+        frame = super().read(
+            connection,
+            url,
+            f"SELECT {', '.join(selected)} FROM ({sql}) q",
+            [*(fields[place] for place in others), "text"],
+        )
+        cells = pc.split_pattern(pa.array(frame.pop(len(others))), ",")
+        values = pc.list_flatten(cells).cast(pa.float64()).to_numpy().reshape(-1, 1 + len(numbers))
+        unpacked = pd.DataFrame(values[:, 1:], columns=numbers)
+        return frame.set_axis(others, axis=1).join(unpacked).sort_index(axis=1)
+
+    def write(self, connection: Connection, table: str, frame: "pd.DataFrame") -> None:
+        import pandas as pd
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        def literal(value: object) -> str:
+            if isinstance(value, bytes):
+                return f"X'{value.hex()}'"
+            return str(connection.connection.escape(value))
+
+        def literals(cells: pd.Series) -> pa.Array:
+            if cells.dtype.kind in "if":
+                return pa.array(cells, from_pandas=True).cast(pa.string()).fill_null("NULL")
+            places, distinct = pd.factorize(cells)
+            texts = pa.array([*map(literal, distinct.tolist()), "NULL"])
+            return texts.take(places % len(texts))
+
+        rows = pc.binary_join_element_wise(*(literals(cells) for _, cells in frame.items()), ",")
+        step = max(_STATEMENT_BYTES // pc.max(pc.binary_length(rows)).as_py(), 1)
+        into, cursor = (
+            f"INSERT INTO {table} ({', '.join(frame.columns)})",
+            connection.connection.cursor(),
+        )
+        for start in range(0, len(rows), step):
+            cursor.execute(f"{into} VALUES ({'),('.join(rows[start : start + step].to_pylist())})")

@@ -104,6 +104,7 @@ class Dialect:
     def read(
         self, connection: Connection, url: URL, sql: str, fields: list[Field]
     ) -> "pd.DataFrame":
+        """The columns of `sql` are called timv_0, timv_1 and so on."""
         import pandas as pd
         import pyarrow as pa
 
