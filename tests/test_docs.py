@@ -54,7 +54,8 @@ def test_queries(home, code):
 
 def test_the_readmes_commands(home):
     home.path.unlink()
-    commands = re.findall(r"(?m)^timv (?!serve).*", PAGES[0].read_text())
+    script = "".join(re.findall(r"(?s)```sh\n(.*?)```", PAGES[0].read_text()))
+    commands = re.findall(r"(?m)^timv (?!serve).*", script)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     done = subprocess.run(
         ["sh", "-ec", "\n".join(commands)],
