@@ -49,17 +49,18 @@ def shapes(data):
     Imputer().fit_transform(fill.flights(data, 3000))
     rows = {}
     for name, train, new in cases(data):
-        ours, theirs = Imputer(), peers.LightGBM()
-        some = new[:200_000]  # the peer would need many minutes for more
+        # The peer would need many minutes, so it gets a part of the largest jobs.
+        some, scale = new[:100_000], 25 if train.shape[1] == 500 else 1
+        ours, theirs = Imputer(), peers.LightGBM(20 if scale > 1 else None)
         fit, their_fit = (seconds(partial(m.fit, train), budget=3) for m in (ours, theirs))
         repeats = 30 if len(new) <= 200 else 3
         fill_time = seconds(partial(ours.transform, new), repeats, 3)
         their_fill = seconds(partial(theirs.transform, some), repeats, 3) * len(new) / len(some)
         rows[name] = {
             "fit, s": fit,
-            "LightGBM / timv, fit": their_fit / fit,
+            "LightGBM / timv, fit": scale * their_fit / fit,
             "fill, ms": 1000 * fill_time,
-            "LightGBM / timv, fill": their_fill / fill_time,
+            "LightGBM / timv, fill": scale * their_fill / fill_time,
         }
     yield "Imputer on other shapes", pd.DataFrame(rows).T
 
@@ -107,7 +108,7 @@ def operations(data):
 
 
 def commands(data):
-    def took(command, repeats=5, **settings):
+    def took(command, repeats=3, **settings):
         options = {"cwd": folder, "env": os.environ | settings, "capture_output": True}
         return seconds(partial(subprocess.run, command, check=True, **options), repeats, 60)
 

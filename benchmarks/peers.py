@@ -54,9 +54,12 @@ class Coded:
 class PerColumn(Coded):
     """One boosted model a column, with gaps left in its inputs and early stopping on 10%."""
 
+    def __init__(self, columns=None):
+        self.columns = columns  # only the first so many are filled
+
     def fit_matrix(self, matrix):
         self.models = []
-        for place, target in enumerate(matrix.T):
+        for place, target in enumerate(matrix.T[: self.columns]):
             is_category = place in self.levels
             rows = np.flatnonzero(target < MAX_CLASSES if is_category else ~np.isnan(target))
             inputs, target = np.delete(matrix[rows], place, axis=1), target[rows]
@@ -75,7 +78,7 @@ class PerColumn(Coded):
             gaps = np.isnan(matrix[:, place])
             if gaps.any():
                 filled[gaps, place] = predict(np.delete(matrix[gaps], place, axis=1))
-        return filled
+        return np.nan_to_num(filled, copy=False) if self.columns else filled
 
 
 class LightGBM(PerColumn):
