@@ -11,6 +11,8 @@ import pandas as pd
 import sqlalchemy
 
 from timv import flows
+from timv.tasks import read_config
+from timv.tasks.warehouse.connection import Warehouse
 
 TIMV = str(Path(sys.executable).with_name("timv"))
 
@@ -34,6 +36,11 @@ def customers(rows=600, seed=0, gaps=0.08):
     frame = frame.mask(random.random(frame.shape) < gaps)
     frame.insert(0, "id", range(1, rows + 1))
     return frame.assign(version=1)
+
+
+def declared_types(site, table):
+    with Warehouse(read_config(site.path)).session() as session:
+        return [(c.name, c.declared) for c in session.dialect.describe(session, None, table)]
 
 
 class Site:

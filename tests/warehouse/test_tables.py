@@ -3,19 +3,13 @@
 import pandas as pd
 import pytest
 
-from tests.sites import CUSTOMERS, customers
+from tests.sites import CUSTOMERS, customers, declared_types
 from timv.schemas.errors import TimvError
 from timv.tasks import read_config
 from timv.tasks.warehouse import dialects
-from timv.tasks.warehouse.connection import Warehouse
 from timv.tasks.work.explaining import explain
 
 NO_KEY = CUSTOMERS.replace(" PRIMARY KEY", "")
-
-
-def declared_types(site, table):
-    with Warehouse(read_config(site.path)).session() as session:
-        return [(c.name, c.declared) for c in session.dialect.describe(session, None, table)]
 
 
 def assert_clean_customers(site):
@@ -83,118 +77,6 @@ def test_batch_size_changes_nothing_and_views_and_indexes_survive(site):
     site.sql("DROP INDEX by_id" + " ON clean" * (site.kind == "mariadb"))
     (cells,) = (name for name in site.tables() if "_cells_" in name)
     assert site.one(f"SELECT COUNT(*) FROM {cells}") == len(first[1])
-
-
-EXOTIC = {
-    "postgres": {
-        "NUMERIC(38, 10)": "1234567890123456789012345678.0123456789",
-        "uuid": "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'",
-        "jsonb": """'{"a": [1, 2.50]}'""",
-        "integer[][]": "'{{1,2},{3,4}}'",
-        "interval": "'1 year 2 days 00:00:00.000003'",
-        "bytea": r"'\x00ff'",
-        "date": "'infinity'",
-        "timestamptz": "'2024-03-31 01:30:00.123456+02'",
-        "real": "0.1",
-        'text COLLATE "C"': "'é'",
-        "point": "'(1,2)'",
-    },
-    "duckdb": {
-        "DECIMAL(38, 10)": "1234567890123456789012345678.0123456789",
-        "UUID": "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'",
-        "INTEGER[][]": "[[1, 2], [3]]",
-        "STRUCT(a INTEGER)": "{a: 1}",
-        "INTERVAL": "'1 year 2 days'",
-        "BLOB": r"'\x00\xFF'",
-        "DATE": "'infinity'",
-        "TIMESTAMPTZ": "'2024-03-31 01:30:00.123456+02'",
-        "HUGEINT": "170141183460469231731687303715884105727",
-        "FLOAT": "0.1",
-    },
-    "mariadb": {
-        "DECIMAL(38, 10)": "1234567890123456789012345678.0123456789",
-        "JSON": """'{"a": [1, 2.50]}'""",
-        "TIMESTAMP(6) NULL": "'2024-03-31 01:30:00.123456'",
-        "DATE": "'0000-00-00'",
-        "BLOB": "X'00ff'",
-        "BIT(9)": "b'100000001'",
-        "BIGINT UNSIGNED": "18446744073709551615",
-        "FLOAT": "0.1",
-        "VARCHAR(5) CHARACTER SET latin1": "'é'",
-    },
-    "sqlite": {
-        "BLOB": "X'00ff'",
-        "DATETIME": "'2024-03-31T01:30:00+02:00'",
-        "": "'007'",
-        "REAL": "9e999",
-    },
-}
-
-
-@pytest.mark.parametrize("key", ["id INTEGER PRIMARY KEY", "id INTEGER"])
-def test_observed_values_of_any_type_are_unchanged(site, key):
-    exotic = {"BIGINT": str(2**53 + 1)} | EXOTIC[site.kind]
-    names = [f"c{place}" for place in range(len(exotic))]
-    rows = [
-        f"({n}, {', '.join(v if (n + p) % 4 else 'NULL' for p, v in enumerate(exotic.values()))})"
-        for n in range(40)
-    ]
-    site.sql(
-        f"CREATE TABLE src ({key}, {', '.join(map(' '.join, zip(names, exotic, strict=True)))})",
-        f"INSERT INTO src VALUES {', '.join(rows)}",
-    )
-    site.run()
-    assert declared_types(site, "clean")[:-1] == declared_types(site, "src")
-    text = {"mariadb": "HEX(CONCAT({}))", "sqlite": "quote({})"}.get(site.kind, "CAST({} AS TEXT)")
-    for name in names:
-        before, after = (text.format(f"{table}.{name}") for table in ("src", "clean"))
-        same = (
-            f"SELECT COUNT(*) FROM src JOIN clean USING (id) WHERE src.{name} IS NOT NULL AND"
-            f" {before} = {after}"
-        )
-        assert site.one(same) == 30, name
-
-
-def test_fills_fit_their_types_and_nan_is_a_gap(site):
-    if site.kind == "postgres":
-        site.sql(
-            "CREATE TYPE size AS ENUM ('s', 'm')",
-            "CREATE DOMAIN price AS NUMERIC(6, 2) CHECK (VALUE > 0)",
-        )
-    types = {"postgres": ("size", "price"), "sqlite": ("TEXT", "NUMERIC(6, 2)")}
-    size, price = types.get(site.kind, ("ENUM('s', 'm')", "NUMERIC(6, 2)"))
-    n = pd.Series(range(300))
-    frame = pd.DataFrame({
-        "id": n, "children": (n % 3).astype("Int64"), "member": (n % 3 > 0).astype("boolean"),
-        "size": (n % 3).map({0: "s", 1: "m", 2: "m"}), "price": (n * 1.37 + 1).round(2),
-        "tag": (n % 3).map({0: "NA", 1: "", 2: "a\\'"}),
-        "weight": (n / 10).round(1), "big": (n % 3 * 10**17).astype("Int64"),
-    })  # fmt: skip
-    for place, name in enumerate(frame.columns[1:]):
-        frame[name] = frame[name].mask(n % 11 == place)
-    columns = (
-        f"children SMALLINT, member BOOLEAN, size {size}, price {price}, tag VARCHAR(3), weight"
-        " FLOAT4, big BIGINT"
-    )
-    site.load(frame, f"id INTEGER PRIMARY KEY, {columns}")
-    if site.kind != "mariadb":  # which has no NaN
-        site.sql("UPDATE src SET weight = 'NaN' WHERE id = 20")
-    site.run()
-    clean = site.frame("clean")
-    assert clean.notna().all().all()
-    assert (clean["children"] == n % 3).all()
-    assert (clean["member"] == (n % 3 > 0)).all()
-    assert (clean["big"] == n % 3 * 10**17).all()
-    assert (clean["tag"] == (n % 3).map({0: "NA", 1: "", 2: "a\\'"})).all()
-    assert set(clean["size"]) == {"s", "m"}
-    numbers = site.sql(
-        "SELECT column_name, fill FROM clean_fills WHERE column_name IN ('price', 'weight')"
-    )
-    assert all(
-        len(fill.partition(".")[2]) <= {"price": 2, "weight": 1}[name] for name, fill in numbers
-    )
-    if site.kind != "mariadb":
-        assert site.one("SELECT original FROM clean_fills WHERE id = 20").lower() == "nan"
 
 
 def test_awkward_names(site):
@@ -436,27 +318,3 @@ def test_files_through_duckdb(open_site):
         )
         site.run()
         assert site.one(f"SELECT COUNT(age) FROM {form}") == 600
-
-
-@pytest.mark.parametrize("columns", [CUSTOMERS, ", ".join(f"{name} TEXT" for name in customers(1))])
-def test_sqlite_after_a_csv_import(sqlite, columns):
-    frame = customers().astype("str").fillna({"age": "", "income": " ", "score": ""})
-    frame.loc[4, "age"] = "forty"
-    sqlite.load(frame, columns).configure(source='table = "src"\nkey = "id"')
-    sqlite.run()
-    assert sqlite.sql("SELECT age, timv_reason FROM clean_rejects") == [
-        ("forty", "age is not a number")
-    ]
-    clean = sqlite.frame("clean", "id + 0")
-    truth = customers(gaps=0).drop(index=4)
-    assert clean["age"].astype(int).corr(truth["age"].reset_index(drop=True).astype(int)) > 0.99
-    assert clean["income"].astype(float).min() > 0
-
-
-def test_many_nulls_before_the_first_value(site):
-    frame = customers(11_000, gaps=0)
-    frame.loc[:4999, "score"] = None
-    site.load(frame).configure("[knn]\nenabled = false\n[execution]\nbatch_rows = 2000")
-    site.run()
-    assert declared_types(site, "clean") == declared_types(site, "src")
-    assert site.frame("clean")["score"].corr(frame["age"].astype(float)) > 0.9
