@@ -7,8 +7,8 @@ import subprocess
 import sys
 from contextlib import closing
 
-import httpx
 import pytest
+from prefect.client.base import PrefectHttpxSyncClient
 
 from tests import servers
 from tests.conftest import PREFECT_HOME
@@ -27,7 +27,8 @@ QUICK = {
 
 class Api:
     def __init__(self, url):
-        self.client = httpx.Client(base_url=url, trust_env=False, timeout=60)
+        # It retries when the server answers that its own database is busy.
+        self.client = PrefectHttpxSyncClient(base_url=url, trust_env=False, timeout=60)
 
     def post(self, path, **body):
         return self.client.post(path, json=body).raise_for_status().json()
@@ -62,17 +63,13 @@ def test_the_whole_loop(postgres, tmp_path):
     url = f"http://127.0.0.1:{port}"
     api = Api(f"{url}/api")
 
-    def published(count):
-        def versions():
-            rows = postgres.sql("SELECT model_version FROM clean_runs ORDER BY run_number")
-            return rows[count - 1 :]
-
-        servers.eventually(lambda: "clean_runs" in postgres.tables(), 240)
-        return servers.eventually(versions, 240)[-1][0]
+    def published():
+        return postgres.one("SELECT MAX(model_version) FROM clean_fills")
 
     command, env = [TIMV, "serve", "--port", port], os.environ | QUICK | own
     with log.open("w") as output, servers.process(command, port, output, cwd=tmp_path, env=env):
-        first = published(1)
+        servers.eventually(lambda: "clean_fills" in postgres.tables(), 240)
+        first = servers.eventually(published)
         assert f"Prefect UI: {url}" in log.read_text()
         (scheduled, *_) = servers.eventually(lambda: api.runs("run clean"))
         assert scheduled["auto_scheduled"]
@@ -88,9 +85,8 @@ def test_the_whole_loop(postgres, tmp_path):
         assert store.history()[-1].decision.rival == first
         assert api.post("/events/filter", filter={"event": {"name": ["timv.drift"]}})["total"] == 1
 
-        runs = postgres.one("SELECT COUNT(*) FROM clean_runs")
         api.start("timv-run/clean")
-        assert published(runs + 1) == second
+        servers.eventually(lambda: published() == second, 240)
         assert postgres.command("models", "rollback").returncode == 0
         assert postgres.score().version == first
 
