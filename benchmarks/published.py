@@ -101,7 +101,7 @@ def draw(means, deviations, name, axis, published=None):
 def lda(data):
     scores = {}
     for name in BINARY_TABLES:
-        frame = tables.read(data, name)
+        frame = tables.read(data, name).replace("unknown", np.nan)  # bank's word for a gap
         labels = pd.factorize(frame.pop(tables.label_of(data, name)), sort=True)[0]
         frame = frame.loc[:, frame.nunique() > 1]
         frame = frame.astype(dict.fromkeys(frame.select_dtypes("number"), float))
