@@ -167,6 +167,7 @@ class CategoryColumn:
 
 
 Column = NumberColumn | CategoryColumn
+Cells = pd.DataFrame | dict[str, pd.Series]  # taking a column from a frame is slow
 
 
 def fit_column(name: str, series: pd.Series, snap: bool = False) -> Column | None:
@@ -186,6 +187,8 @@ def fit_column(name: str, series: pd.Series, snap: bool = False) -> Column | Non
 
 
 def _assigned(series: pd.Series, rows: Indices, values: Any) -> pd.Series:
+    if len(rows) == len(series):  # as for a single row, where pandas' assignment is the main cost
+        return pd.Series(values, series.index, series.dtype)
     cells, chosen = series.array.copy(), np.zeros(len(series), bool)
     chosen[rows] = True
     cells[chosen] = values

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from timv_core.arrays import Codes, Flags, Floats, Indices, Singles
-from timv_core.columns import CODES, CategoryColumn, Column, NumberColumn, fit_column
+from timv_core.columns import CODES, CategoryColumn, Cells, Column, NumberColumn, fit_column
 from timv_core.compiled import inlined, kernel
 from timv_core.threads import in_threads
 
@@ -55,10 +55,10 @@ class Encoding:
                 row[: len(column.edges)] = column.edges
         return edges
 
-    def values(self, frame: pd.DataFrame, threads: int | None = None) -> list[Floats]:
+    def values(self, cells: Cells, threads: int | None = None) -> list[Floats]:
         """One array a column. Columns of plain floats are not copied."""
-        pairs = [(column, frame[column.name]) for column in self.columns]
-        threads = threads if len(frame) > 20_000 else 1
+        pairs = [(column, cells[column.name]) for column in self.columns]
+        threads = threads if pairs and len(pairs[0][1]) > 20_000 else 1
         return list(in_threads(lambda pair: pair[0].encode(pair[1]), pairs, threads))
 
     def table(self, values: list[Floats], rows: slice = slice(None)) -> Table:

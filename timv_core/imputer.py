@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from timv_core import archive, packing
+from timv_core.columns import Cells
 from timv_core.filling import FillModel, Fills, content_seeds
 from timv_core.frames import as_frame
 from timv_core.threads import in_threads
@@ -62,9 +63,10 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """A frame for a frame, with its index and dtypes, and an array for anything else."""
         check_is_fitted(self)
         frame = as_frame(self, X, reset=False)
-        fills = self._fills(frame, confidence=False)
+        cells = dict(frame.items())
+        fills = self._fills(cells, confidence=False)
         threads = None if len(frame) > 20_000 else 1
-        filled = in_threads(lambda name: self._filled(frame[name], fills), list(frame), threads)
+        filled = in_threads(lambda name: self._filled(cells[name], fills), list(cells), threads)
         columns = dict(enumerate(filled))
         for name in self._indicated:
             columns[len(columns)] = frame[name].isna()
@@ -143,8 +145,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def _indicated(self) -> list[str]:
         return self.gappy_columns_ if self.add_indicator else []
 
-    def _fills(self, frame: pd.DataFrame, confidence: bool) -> dict[str, Fills]:
-        values, seeds = self.model_.encoding.values(frame), None
+    def _fills(self, cells: Cells, confidence: bool) -> dict[str, Fills]:
+        values, seeds = self.model_.encoding.values(cells), None
         if self.draws and values:
             seeds = pd.util.hash_array(content_seeds(values) + np.uint64(self.random_state or 0))
         return self.model_.fill(values, confidence=confidence, seeds=seeds)
