@@ -133,9 +133,9 @@ class FillModel:
         def fill_chunk(part: slice) -> dict[int, Fills]:
             table = with_hints(self.encoding.table(values, part), self.gaussians)
             fills = {}
-            for model in self.models:
+            for model in (model for model in self.models if model.column in needed):
                 rows = np.flatnonzero(np.isnan(table.values[model.column]))
-                if len(rows) and model.column in needed:
+                if len(rows):
                     chosen = None if seeds is None else seeds[part][rows]
                     fills[model.column] = self._fill_column(model, table, rows, confidence, chosen)
             for tie in self.ties:
