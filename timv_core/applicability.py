@@ -1,13 +1,13 @@
 """Gaps that mean "not applicable": sizeable segments in which a column is never observed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
-from timv_core.arrays import Flags, Floats, Indices
+from timv_core.arrays import Indices
 from timv_core.columns import CODES, CategoryColumn, Column
 from timv_core.encoding import Encoding, Table
+from timv_core.segments import Segment
 from timv_core.threads import in_threads
 
 _FEWEST_ROWS = 20
@@ -15,44 +15,28 @@ _SMALLEST_SHARE = 0.01
 _STRAY = 500  # one observed value in this many rows is a slip, and does not undo a segment
 _SURPRISE = 14  # a segment must be e**14, a million to one, against chance
 _MOST_SEGMENTS = 6
+# Where a column applies, it is observed in at least this share of rows. One that is rare
+# everywhere has long empty stretches by coincidence.
+_USUAL_SHARE = 0.25
 _FEW_VALUES = 32  # a number with no more may be a code, whose order means nothing
 
 
-@dataclass(frozen=True)
-class Segment:
-    """The rows whose `gate` column is one of `members`, or else is outside `low` to `high`."""
-
-    gate: int
-    members: Floats
-    low: float = -np.inf
-    high: float = np.inf
-
-    def holds(self, gate_values: Floats) -> Flags:
-        outside = (gate_values < self.low) | (gate_values > self.high)
-        return outside | np.isin(gate_values, self.members)
-
-    def describe(self, encoding: Encoding) -> str:
-        column = encoding.columns[self.gate]
-        if not len(self.members):
-            sign, limit = ("<", self.low) if self.low > -np.inf else (">", self.high)
-            return f"{column.name} {sign} {limit:.10g}"
-        values = column.decode(self.members, object)
-        words = [f"{value:.10g}" if isinstance(value, float) else str(value) for value in values]
-        return f"{column.name} is " + " or ".join(words[:5] + ["others"] * (len(words) > 5))
-
-
-def find_segments(encoding: Encoding, table: Table) -> dict[str, list[Segment]]:
+def find_segments(encoding: Encoding, table: Table, gates: Indices) -> dict[str, list[Segment]]:
     """For each column that has any, the segments in which it does not apply, largest first."""
     totals = np.array([np.bincount(codes, minlength=CODES) for codes in table.codes])
-    columns = range(len(encoding.columns))
-    found = in_threads(lambda column: _segments_of(column, encoding, table, totals), columns)
+    found = in_threads(
+        lambda column: _segments_of(column, gates, encoding, table, totals),
+        range(len(encoding.columns)),
+    )
     return {name: parts for name, parts in zip(encoding.names, found, strict=True) if parts}
 
 
-def _segments_of(column: int, encoding: Encoding, table: Table, totals: Indices) -> list[Segment]:
+def _segments_of(
+    column: int, gates: Indices, encoding: Encoding, table: Table, totals: Indices
+) -> list[Segment]:
     """Each further segment must earn its place on rows that the earlier ones left, so a column
     that merely goes with the real gate is not taken for a second one."""
-    missing = np.isnan(table.values[column])
+    missing = table.codes[column] == 0
     fewest = max(_FEWEST_ROWS, _SMALLEST_SHARE * table.rows)
     gaps, observed_rows = np.flatnonzero(missing), np.flatnonzero(~missing)
     if len(gaps) < fewest or not len(observed_rows):
@@ -62,35 +46,49 @@ def _segments_of(column: int, encoding: Encoding, table: Table, totals: Indices)
     while len(gaps) >= fewest and len(segments) < _MOST_SEGMENTS:
         best, best_size = None, fewest - 1
         unexplained = _counts(table, gaps)
-        for gate in np.flatnonzero(observed[:, 1:].any(axis=1)).tolist():
-            known_gaps, known_observed = unexplained[gate, 1:].sum(), observed[gate, 1:].sum()
-            surprise_of_a_gap = np.log1p(known_observed / max(known_gaps, 1))
-            merits = (unexplained[gate] - _STRAY * observed[gate]).astype(np.float64)
-            for codes in _candidates(encoding.columns[gate], merits, surprise_of_a_gap):
-                size = merits[codes].sum()
-                if size > best_size and size * surprise_of_a_gap > _SURPRISE:
+        for gate in gates[observed[gates, 1:].any(axis=1)].tolist():
+            for codes, size in _candidates(
+                encoding.columns[gate], unexplained[gate], observed[gate]
+            ):
+                if size > best_size:
                     best, best_size = (gate, codes), size
         if best is None:
             break
         segments.append(_as_segment(*best, encoding, table, observed_rows))
         gaps = gaps[~segments[-1].holds(table.values[best[0], gaps])]
-    return segments
+    is_usual = len(observed_rows) >= _USUAL_SHARE * (len(observed_rows) + len(gaps))
+    return segments if is_usual else []
 
 
 def _counts(table: Table, rows: Indices) -> Indices:
     return np.array([np.bincount(codes[rows], minlength=CODES) for codes in table.codes])
 
 
-def _candidates(gate: Column, merits: Floats, surprise_of_a_gap: float) -> Iterator[Indices]:
-    """Sets of the gate's codes: a number's two tails, and the values that each stand out alone."""
+def _candidates(gate: Column, gaps: Indices, observed: Indices) -> Iterator[tuple[Indices, float]]:
+    """Sets of the gate's codes that chance cannot explain, each with the gaps that it accounts for:
+    a number's two tails, and the values that each stand out alone."""
+    merits = (gaps - _STRAY * observed).astype(np.float64)
     codes = np.arange(1, gate.code_count)
     is_category = isinstance(gate, CategoryColumn)
     if not is_category:
         for ordered in (codes, codes[::-1]):
-            yield ordered[: np.cumsum(merits[ordered]).argmax() + 1]
+            tail, rest = np.split(ordered, [np.cumsum(merits[ordered]).argmax() + 1])
+            size = merits[tail].sum()
+            # A rule has a sharp edge. Values that only thin out make no segment.
+            edge = rest[: np.searchsorted(np.cumsum(gaps[rest] + observed[rest]), size) + 1]
+            is_sharp = observed[edge].sum() >= _USUAL_SHARE * (gaps + observed)[edge].sum()
+            if is_sharp and size * _surprise_of_a_gap(gaps[codes], observed[codes]) > _SURPRISE:
+                yield tail, size
     if is_category or len(codes) <= _FEW_VALUES:
+        surprises = merits * _surprise_of_a_gap(gaps[codes], observed[codes])
         codes = codes[codes < CODES - 1]  # the last code is shared by the rarest categories
-        yield codes[merits[codes] * surprise_of_a_gap > _SURPRISE / 3 + np.log(len(codes) + 1)]
+        members = codes[surprises[codes] > _SURPRISE / 3 + np.log(len(codes) + 1)]
+        if surprises[members].sum() > _SURPRISE:
+            yield members, merits[members].sum()
+
+
+def _surprise_of_a_gap(gaps: Indices, observed: Indices) -> float:
+    return float(np.log1p(observed.sum() / max(gaps.sum(), 1)))
 
 
 def _as_segment(

@@ -1,7 +1,8 @@
 """How one column's values become numbers and back. It is settled at fit and never guessed again."""
 
-from dataclasses import dataclass
-from decimal import Decimal
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal, InvalidOperation
 from functools import cached_property
 from typing import Any, Self
 
@@ -30,13 +31,16 @@ class NumberColumn:
     decimals: int | None  # fills are rounded to this many places
     grid: Floats  # if not empty, fills are the nearest of these observed values
     is_decimal: bool = False
+    # Values such as -999, which are no gaps, yet are not learned from and are unknown as predictors
+    sentinels: Floats = field(default_factory=lambda: np.empty(0))
 
     def __post_init__(self) -> None:
         require(self.edges.ndim == 1 and len(self.edges) <= CODES - 2, "too many bins")
 
     @classmethod
-    def fit(cls, name: str, series: pd.Series, snap: bool) -> Self:
-        ordered = _without_outliers(_as_floats(name, series))
+    def fit(cls, name: str, series: pd.Series, snap: bool, sentinels: Sequence[float] = ()) -> Self:
+        values = _as_floats(name, series)
+        ordered = _without_outliers(values[~np.isin(values, sentinels)])
         if not len(ordered):
             return cls(name, np.empty(0), np.nan, np.nan, None, np.empty(0))
         distinct, counts = np.unique(ordered, return_counts=True)
@@ -51,6 +55,7 @@ class NumberColumn:
             0 if whole else _decimals(distinct) if snap or is_decimal else None,
             distinct if snap and repeats else np.empty(0),
             is_decimal,
+            np.array(sentinels, np.float64),
         )
 
     @property
@@ -62,6 +67,9 @@ class NumberColumn:
 
     def usable(self, values: Floats) -> Any:
         return (values >= self.low) & (values <= self.high)
+
+    def outliers(self, values: Floats) -> Any:
+        return (np.abs(values) < _LARGEST) & ~self.usable(values) & ~np.isin(values, self.sentinels)
 
     def settle(self, values: Floats) -> Floats:
         """The nearest values that the column can hold."""
@@ -80,9 +88,7 @@ class NumberColumn:
         return self.settle(values + sign * half_step)
 
     def decode(self, values: Floats, dtype: Any) -> Any:
-        if dtypes.is_integer_dtype(dtype):
-            values = np.round(values)
-        return pd.array(values, dtype=dtype if dtypes.is_numeric_dtype(dtype) else object)
+        return pd.Series(values).astype(dtype if dtypes.is_numeric_dtype(dtype) else object).array
 
     def put(self, series: pd.Series, rows: Indices, values: Floats) -> pd.Series:
         """A copy of `series` with `values` in those rows."""
@@ -94,6 +100,9 @@ class NumberColumn:
             decimals = pa.array(values).cast(series.dtype.pyarrow_dtype, safe=False)
             return _assigned(series, rows, pd.array(decimals, dtype=series.dtype))
         series = series if dtypes.is_numeric_dtype(series.dtype) else series.astype(object)
+        if series.dtype.kind in "iub" and not (np.r_[self.low, self.edges, self.high] % 1).any():
+            values = np.round(values)  # whole in training too, though its gaps made it floats
+        series = _able_to_hold(series, values)
         if self.is_decimal and series.dtype == object:
             return _assigned(series, rows, [Decimal(repr(value)) for value in values.tolist()])
         whole = self.decimals == 0 and series.dtype == object
@@ -104,6 +113,7 @@ class NumberColumn:
 class CategoryColumn:
     name: str
     categories: list[Any]  # commonest first; a value is encoded as its place here
+    levels: list[Any] = field(default_factory=list)  # of an ordered categorical, lowest first
 
     @classmethod
     def fit(cls, name: str, series: pd.Series) -> Self:
@@ -112,7 +122,8 @@ class CategoryColumn:
             raise ValueError(f"column {name!r} is past the limit of {MAX_CATEGORIES:,} categories")
         pairs = zip(counts.index.tolist(), counts.tolist(), strict=True)
         ranked = sorted(pairs, key=lambda pair: (-pair[1], str(pair[0])))
-        return cls(name, [category for category, count in ranked if count])
+        levels = series.cat.categories.tolist() if getattr(series.dtype, "ordered", False) else []
+        return cls(name, [category for category, count in ranked if count], levels)
 
     @property
     def code_count(self) -> int:
@@ -131,6 +142,11 @@ class CategoryColumn:
     def _texts(self) -> pa.Array:
         return pa.array([*self.categories, None], pa.large_string())
 
+    @cached_property
+    def _places_by_number(self) -> dict[Decimal | None, int]:
+        places = {_as_decimal(value): place for place, value in enumerate(self.categories)}
+        return places | {None: int(UNSEEN)}
+
     def encode(self, series: pd.Series) -> Floats:
         if isinstance(series.dtype, pd.StringDtype) and self.is_text:
             found = pc.index_in(pa.array(series.array), value_set=self._texts)
@@ -138,6 +154,10 @@ class CategoryColumn:
             return np.r_[np.arange(len(self.categories)), np.nan, UNSEEN][places]
         places, distinct = pd.factorize(series)
         found = self._index.get_indexer(pd.Index(distinct, dtype=object, tupleize_cols=False))
+        # A small file is often read with other dtypes: the code "3" as 3.0, or True as 1.
+        for place in np.flatnonzero(found == UNSEEN):
+            if not (self.is_text and isinstance(distinct[place], str)):
+                found[place] = self._places_by_number.get(_as_decimal(distinct[place]), UNSEEN)
         return np.append(found, np.nan)[places]
 
     def usable(self, values: Floats) -> Any:
@@ -154,23 +174,43 @@ class CategoryColumn:
 
     def put(self, series: pd.Series, rows: Indices, values: Floats) -> pd.Series:
         """A copy of `series` with `values` in those rows, in a wider dtype only if need be."""
+        fills = self.decode(values, series.dtype)
         if isinstance(series.dtype, pd.CategoricalDtype):
-            needed = self._index[np.unique(values).astype(np.intp)]
-            series = series.cat.add_categories(
-                [c for c in needed if c not in series.cat.categories]
-            )
+            series = self._with_categories(series, pd.unique(fills).tolist())
         elif series.isna().all() and (
             series.dtype.kind in "fmM" or series.dtype == "null[pyarrow]"
         ):
             series = series.astype(object)  # pandas gives a column of nothing but gaps any dtype
-        return _assigned(series, rows, self.decode(values, series.dtype))
+        elif series.dtype.kind in "fiub":
+            numbers = pd.to_numeric(fills, errors="coerce")
+            if pd.isna(numbers).any():
+                return _assigned(series.astype(object), rows, fills)
+            series = _able_to_hold(series, numbers)
+            fills = pd.Series(numbers).astype(series.dtype).array
+        elif isinstance(series.dtype, pd.StringDtype):
+            fills = pd.array(fills, dtype=series.dtype)
+        return _assigned(series, rows, fills)
+
+    def _with_categories(self, series: pd.Series, needed: list[Any]) -> pd.Series:
+        present = series.cat.categories.tolist()
+        added = sorted({*needed} - {*present}, key=str)
+        if not added or not series.cat.ordered:
+            return series.cat.add_categories(added)
+        if not {*present, *added} <= {*self.levels}:
+            raise ValueError(
+                f"column {self.name!r} is ordered, and a fill has no place in that order: give the"
+                " column the categories that it had in training"
+            )
+        return series.cat.set_categories([c for c in self.levels if c in {*present, *added}])
 
 
 Column = NumberColumn | CategoryColumn
 Cells = pd.DataFrame | dict[str, pd.Series]  # taking a column from a frame is slow
 
 
-def fit_column(name: str, series: pd.Series, snap: bool = False) -> Column | None:
+def fit_column(
+    name: str, series: pd.Series, snap: bool = False, sentinels: Sequence[float] = ()
+) -> Column | None:
     """The column's treatment, or None for dates, lists and others that are passed through."""
     if isinstance(series.dtype, pd.CategoricalDtype):
         return CategoryColumn.fit(name, series)
@@ -178,7 +218,7 @@ def fit_column(name: str, series: pd.Series, snap: bool = False) -> Column | Non
     if kind == "complex":
         raise ValueError(f"Complex data not supported: column {name!r}")
     if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
-        return NumberColumn.fit(name, series, snap)
+        return NumberColumn.fit(name, series, snap, sentinels)
     if kind in ("string", "boolean", "empty"):
         return CategoryColumn.fit(name, series)
     if kind.startswith("mixed") and series.map(dtypes.is_hashable).all():
@@ -187,12 +227,33 @@ def fit_column(name: str, series: pd.Series, snap: bool = False) -> Column | Non
 
 
 def _assigned(series: pd.Series, rows: Indices, values: Any) -> pd.Series:
+    if isinstance(series.dtype, pd.SparseDtype):
+        return _assigned(series.sparse.to_dense(), rows, np.asarray(values)).astype(series.dtype)
     if len(rows) == len(series):  # as for a single row, where pandas' assignment is the main cost
         return pd.Series(values, series.index, series.dtype)
     cells, chosen = series.array.copy(), np.zeros(len(series), bool)
     chosen[rows] = True
     cells[chosen] = values
     return pd.Series(cells, series.index, series.dtype, copy=False)
+
+
+def _able_to_hold(series: pd.Series, numbers: Any) -> pd.Series:
+    """A column of whole numbers or booleans, in a wider dtype if `numbers` need one."""
+    if series.dtype.kind not in "iub":
+        return series
+    if (numbers % 1).any():
+        return series.astype("Float64")
+    with np.errstate(invalid="ignore"):
+        fits = np.array_equal(numbers.astype(series.dtype.numpy_dtype), numbers)
+    return series if fits else series.astype("Int64")
+
+
+def _as_decimal(value: object) -> Decimal | None:
+    try:
+        number = Decimal(int(value) if isinstance(value, bool | np.bool_) else str(value))
+    except InvalidOperation:
+        return None
+    return number if number.is_finite() else None
 
 
 def _inferred(series: pd.Series) -> str:

@@ -1,5 +1,6 @@
 """A mixed-type frame as arrays, shared by every method."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -11,6 +12,8 @@ from timv_core.arrays import Codes, Flags, Floats, Indices, Singles
 from timv_core.columns import CODES, CategoryColumn, Cells, Column, NumberColumn, fit_column
 from timv_core.compiled import inlined, kernel
 from timv_core.threads import in_threads
+
+Sentinels = Mapping[str, Sequence[float]]  # by column
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,11 @@ class Encoding:
     columns: list[Column]
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, snap: bool = False) -> Self:
-        fitted = (fit_column(str(name), series, snap) for name, series in frame.items())
+    def fit(cls, frame: pd.DataFrame, snap: bool = False, sentinels: Sentinels = {}) -> Self:
+        fitted = (
+            fit_column(str(name), series, snap, sentinels.get(str(name), ()))
+            for name, series in frame.items()
+        )
         return cls([column for column in fitted if column is not None])
 
     @cached_property
@@ -55,6 +61,14 @@ class Encoding:
                 row[: len(column.edges)] = column.edges
         return edges
 
+    @cached_property
+    def _sentinels(self) -> dict[int, Floats]:
+        return {
+            place: column.sentinels
+            for place, column in enumerate(self.columns)
+            if isinstance(column, NumberColumn) and len(column.sentinels)
+        }
+
     def values(self, cells: Cells, threads: int | None = None) -> list[Floats]:
         """One array a column. Columns of plain floats are not copied."""
         pairs = [(column, cells[column.name]) for column in self.columns]
@@ -63,7 +77,10 @@ class Encoding:
 
     def table(self, values: list[Floats], rows: slice = slice(None)) -> Table:
         stacked = np.stack([column[rows] for column in values])
-        return Table(stacked, _bin(stacked, self._edges, self.is_category))
+        codes = _bin(stacked, self._edges, self.is_category)
+        for place, sentinels in self._sentinels.items():
+            codes[place, np.isin(stacked[place], sentinels)] = 0
+        return Table(stacked, codes)
 
 
 @inlined

@@ -19,7 +19,7 @@ def compare_fills(
     hidden = pd.DataFrame(np.random.default_rng(0).random(frame.shape) < _HIDDEN_SHARE)
     hidden = hidden.set_axis(frame.columns, axis=1).set_axis(frame.index) & frame.notna()
     gappy = frame.mask(hidden)
-    rivals = [model for model in (challenger, holder) if model]
+    rivals = [model.estimating for model in (challenger, holder) if model]
     fills = [model.fill(model.encoding.values(gappy)) for model in rivals]
     trials = []
     for name in fills[0]:

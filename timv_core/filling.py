@@ -3,39 +3,26 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self, get_args
+from typing import Self, get_args
 
 import numpy as np
 import pandas as pd
 
-from timv_core.arrays import Flags, Floats, Hashes, Indices, require, within
+from timv_core.arrays import Floats, Hashes, require, within
 from timv_core.boosting.model import Boosted
-from timv_core.columns import Column, NumberColumn
-from timv_core.confidence import Calibration
-from timv_core.encoding import Encoding, Table
+from timv_core.columns import Column
+from timv_core.encoding import Encoding, Sentinels
+from timv_core.fills import Fills, fill_column, tied
 from timv_core.guess import Lesson
 from timv_core.hiding import like_its_gaps, with_some_gaps
 from timv_core.linear import Gaussian, fit_gaussians, with_hints
 from timv_core.neighbours.filler import Neighbours
 from timv_core.selection import ColumnModel, fit_column_model
 from timv_core.threads import chunks, in_threads
-from timv_core.ties import FEWEST_ROWS, Tie, find_ties
+from timv_core.ties import Tie, find_ties
 from timv_core.vocabulary import MAX_COLUMNS, Method, Proof
 
 _CHUNK_CELLS = 500_000
-
-
-class Fills(NamedTuple):
-    """The fills of one column. A category has a probability, and a number has a 90% interval."""
-
-    rows: Indices
-    values: Floats  # encoded
-    probability: Floats | None = None
-    low: Floats | None = None
-    high: Floats | None = None
-
-    def only(self, chosen: Flags) -> "Fills":
-        return Fills(*(None if part is None else part[chosen] for part in self))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -52,7 +39,9 @@ class FillModel:
             guesser = (
                 model.guesser.trees if isinstance(model.guesser, Neighbours) else model.guesser
             )
-            for trees in (guesser, getattr(model.confidence, "log_spread", None)):
+            used.append(np.array([rare.segment.gate for rare in model.rare], np.int64))
+            spread = getattr(model.confidence, "log_spread", None)
+            for trees in (guesser, spread, model.frequent and model.frequent.guesser):
                 if isinstance(trees, Boosted):
                     used.append(np.r_[trees.predictors, trees.start.column if trees.start else 0])
         require(all(within(columns, len(self.encoding.columns)) for columns in used), "a predictor")
@@ -66,6 +55,7 @@ class FillModel:
         snap: bool = False,
         targets: Collection[str] | None = None,
         barred: Collection[str] = (),
+        sentinels: Sentinels = {},
         progress: Callable[[float], None] = lambda _: None,
     ) -> Self:
         """Learn `targets` (by default every column) from all columns that are not `barred`."""
@@ -73,7 +63,7 @@ class FillModel:
             raise ValueError(f"method must be one of {get_args(Method)}, not {method!r}")
         if frame.shape[1] > MAX_COLUMNS:
             raise ValueError(f"{frame.shape[1]} columns is past the limit of {MAX_COLUMNS}")
-        encoding = Encoding.fit(frame, snap)
+        encoding = Encoding.fit(frame, snap, sentinels)
         if not encoding.columns:
             return cls(encoding, [], [])
         table = encoding.table(encoding.values(frame))
@@ -90,7 +80,7 @@ class FillModel:
                 lesson = replace(lesson, leanings=gaussian.leanings(column, len(table.codes)))
             # The single tree stays as published.
             lesson = lesson if method == "tmi" else like_its_gaps(lesson, gaussian)
-            return fit_column_model(lesson, method)
+            return fit_column_model(lesson, method, snap)
 
         wanted = [i for i in known if targets is None or encoding.names[i] in targets]
         # Categories with many classes take longest, so they start first.
@@ -105,6 +95,11 @@ class FillModel:
     @cached_property
     def by_name(self) -> dict[str, ColumnModel]:
         return {self.encoding.names[model.column]: model for model in self.models}
+
+    @property
+    def estimating(self) -> Self:
+        """This model with the least squared error: it never prefers a frequent value."""
+        return replace(self, models=[replace(model, frequent=None) for model in self.models])
 
     def column(self, name: str) -> Column:
         return self.encoding.columns[self.by_name[name].column]
@@ -137,44 +132,18 @@ class FillModel:
                 rows = np.flatnonzero(np.isnan(table.values[model.column]))
                 if len(rows):
                     chosen = None if seeds is None else seeds[part][rows]
-                    fills[model.column] = self._fill_column(model, table, rows, confidence, chosen)
+                    fills[model.column] = fill_column(
+                        model, self.encoding, table, rows, confidence, chosen
+                    )
             for tie in self.ties:
                 if tie.follower in fills:
-                    fills[tie.follower] = _tied(tie, fills, table)
+                    fills[tie.follower] = tied(tie, fills, table)
             return {c: found._replace(rows=found.rows + part.start) for c, found in fills.items()}
 
         largest = max(_CHUNK_CELLS // len(values), 4096)
         parts = list(in_threads(fill_chunk, chunks(len(values[0]), largest, 1024)))
         found = {n: [p[m.column] for p in parts if m.column in p] for n, m in wanted.items()}
         return {name: _joined(fills) for name, fills in found.items() if fills}
-
-    def _fill_column(
-        self,
-        model: ColumnModel,
-        table: Table,
-        rows: Indices,
-        confidence: bool,
-        seeds: Hashes | None,
-    ) -> Fills:
-        column, guess = self.encoding.columns[model.column], model.guesser.guess(table, rows)
-        if seeds is None:
-            values = column.settle(guess.value)
-        else:
-            mixed = pd.util.hash_array(seeds + np.uint64(model.column + 1))
-            values = model.donors.draw(guess, mixed, not isinstance(column, NumberColumn))
-        if not confidence:
-            return Fills(rows, values)
-        if isinstance(model.confidence, Calibration):
-            # Only the best guess has a calibrated probability.
-            probability = np.where(
-                values == guess.value, model.confidence.probability(guess), np.nan
-            )
-            return Fills(rows, values, probability)
-        assert isinstance(column, NumberColumn)
-        margin = model.confidence.of(table, rows)
-        low = np.minimum(column.settle_upwards(guess.value - margin), values)
-        high = np.maximum(column.settle_upwards(guess.value + margin, -1), values)
-        return Fills(rows, values, None, low, high)
 
     def drivers(self, row: list[Floats], name: str) -> dict[str, float]:
         """How far hiding each known cell of the one `row` moves the guess for its gap in `name`."""
@@ -200,22 +169,6 @@ def content_seeds(values: list[Floats]) -> Hashes:
         canonical = np.where(np.isnan(column), np.nan, column + 0.0)
         seeds = pd.util.hash_array(seeds ^ canonical.view(np.uint64))
     return seeds
-
-
-def _tied(tie: Tie, fills: dict[int, Fills], table: Table) -> Fills:
-    """The follower's fills, made to agree with the leader's values and fills."""
-    own, categories = fills[tie.follower], table.values[tie.leader].copy()
-    sureness = np.full(table.rows, 1 - 1 / FEWEST_ROWS)  # where the leader is observed
-    if leading := fills.get(tie.leader):
-        categories[leading.rows] = leading.values
-        sureness[leading.rows] = np.nan if leading.probability is None else leading.probability
-    values = tie.held(own.values, categories[own.rows])
-    if own.probability is not None:
-        chances = np.where(values == own.values, own.probability, sureness[own.rows])
-        return own._replace(values=values, probability=chances)
-    if own.low is None or own.high is None:
-        return own._replace(values=values)
-    return Fills(own.rows, values, None, np.minimum(own.low, values), np.maximum(own.high, values))
 
 
 def _joined(parts: list[Fills]) -> Fills:

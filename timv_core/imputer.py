@@ -1,6 +1,7 @@
 """The fill model as a scikit-learn transformer."""
 
 from dataclasses import asdict
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -13,8 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from timv_core import archive, packing
 from timv_core.columns import Cells
-from timv_core.filling import FillModel, Fills, content_seeds
-from timv_core.frames import as_frame
+from timv_core.filling import FillModel, content_seeds
+from timv_core.fills import Fills
+from timv_core.frames import as_frame, as_kind_of, column_names, is_frame, with_columns
 from timv_core.threads import in_threads
 from timv_core.vocabulary import Method
 
@@ -30,7 +32,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     snap : make fills look like observed values: rounded as they are, and in agreement with a
         category that settles the column, as a city does its country.
     add_indicator : append a `missingindicator_<name>` column for each that had gaps in `fit`.
-    random_state : selects another set of draws.
+    random_state : selects another set of draws. A NumPy generator is drawn from once, in `fit`.
 
     Attributes
     ----------
@@ -45,7 +47,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         draws: bool = False,
         snap: bool = False,
         add_indicator: bool = False,
-        random_state: int = 0,
+        random_state: int | np.random.RandomState | np.random.Generator | None = 0,
     ) -> None:
         self.method = method
         self.draws = draws
@@ -57,10 +59,12 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         frame = as_frame(self, X, reset=True)
         self.model_ = FillModel.fit(frame, self.method, snap=self.snap)
         self.gappy_columns_ = [str(name) for name, series in frame.items() if series.hasnans]
+        if not isinstance(self.random_state, Integral | None):
+            self._drawn_seed = int(np.random.default_rng(self.random_state).integers(2**32))
         return self
 
     def transform(self, X: Any) -> Any:
-        """A frame for a frame, with its index and dtypes, and an array for anything else."""
+        """The same kind of frame, with its index and dtypes, or an array for anything else."""
         check_is_fitted(self)
         frame = as_frame(self, X, reset=False)
         cells = dict(frame.items())
@@ -68,27 +72,38 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         threads = None if len(frame) > 20_000 else 1
         filled = in_threads(lambda name: self._filled(cells[name], fills), list(cells), threads)
         columns = dict(enumerate(filled))
-        for name in self._indicated:
-            columns[len(columns)] = frame[name].isna()
-        result = pd.DataFrame(columns, copy=False)
-        if not isinstance(X, pd.DataFrame):
-            numeric = all(dtype.kind in "biuf" for dtype in result.dtypes)
-            return result.to_numpy(np.result_type(*result.dtypes) if numeric else None, copy=True)
-        indicators = [f"missingindicator_{name}" for name in self._indicated]
-        result.columns = pd.Index([*X.columns, *indicators]) if indicators else X.columns
-        return result
+        indicators = {f"missingindicator_{name}": frame[name].isna() for name in self._indicated}
+        if not isinstance(X, pd.DataFrame) and is_frame(X):
+            names = zip(column_names(X), cells, columns.values(), strict=True)
+            return with_columns(X, {own: c for own, name, c in names if name in fills} | indicators)
+        result = pd.DataFrame(
+            columns | dict(enumerate(indicators.values(), len(columns))), copy=False
+        )
+        if isinstance(X, pd.DataFrame):
+            result.columns = pd.Index([*X.columns, *indicators]) if indicators else X.columns
+            return result
+        numeric = all(dtype.kind in "biuf" for dtype in result.dtypes)
+        array = result.to_numpy(np.result_type(*result.dtypes) if numeric else None, copy=True)
+        return np.ma.masked_array(array, pd.isna(array)) if np.ma.isMaskedArray(X) else array
 
-    def fills(self, X: Any) -> pd.DataFrame:
+    def fills(self, X: Any) -> Any:
         """A row for each fill: a calibrated `confidence` for a category, and for a number the
-        `low` and `high` of a 90% interval. `row` counts from 0."""
+        `low` and `high` of a 90% interval. `row` counts from 0.
+
+        A polars or Arrow column has one type, so in those frames `fill` is text.
+        """
         check_is_fitted(self)
         parts = []
         for name, fills in self._fills(as_frame(self, X, reset=False), confidence=True).items():
             values = self.model_.column(name).decode(fills.values, object)
-            cells = fills.rows, name, values, self.model_.by_name[name].proof.method, *fills[2:]
+            method = self.model_.by_name[name].proof.method
+            cells = fills.rows, name, values, method, fills.confidence, fills.low, fills.high
             parts.append(pd.DataFrame(dict(zip(_FILL_FIELDS, cells, strict=True))))
         found = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=_FILL_FIELDS)
-        return found.astype(dict.fromkeys(_FILL_FIELDS[-3:], float))
+        found = found.astype(dict.fromkeys(_FILL_FIELDS[-3:], float))
+        if isinstance(X, pd.DataFrame) or not is_frame(X):
+            return found
+        return as_kind_of(X, found.astype({"row": int} | dict.fromkeys(_FILL_FIELDS[1:4], "str")))
 
     @property
     def report_(self) -> pd.DataFrame:
@@ -106,7 +121,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Write a new folder in the model store's format: JSON and arrays, with no pickle."""
         check_is_fitted(self)
         about = {
-            "parameters": self.get_params(),
+            "parameters": self.get_params() | {"random_state": self._seed},
             "columns": self._column_names,
             "named": hasattr(self, "feature_names_in_"),
             "gappy": self.gappy_columns_,
@@ -142,13 +157,18 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return tags
 
     @property
+    def _seed(self) -> int:
+        given = self.random_state or 0
+        return int(given) if isinstance(given, Integral) else self._drawn_seed
+
+    @property
     def _indicated(self) -> list[str]:
         return self.gappy_columns_ if self.add_indicator else []
 
     def _fills(self, cells: Cells, confidence: bool) -> dict[str, Fills]:
         values, seeds = self.model_.encoding.values(cells), None
         if self.draws and values:
-            seeds = pd.util.hash_array(content_seeds(values) + np.uint64(self.random_state or 0))
+            seeds = pd.util.hash_array(content_seeds(values) + np.uint64(self._seed % 2**64))
         return self.model_.fill(values, confidence=confidence, seeds=seeds)
 
     def _filled(self, series: pd.Series, fills: dict[str, Fills]) -> pd.Series:

@@ -13,7 +13,6 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from timv_core.applicability import Segment
 from timv_core.archive import UnreadableModel
 from timv_core.arrays import Array
 from timv_core.boosting.model import Boosted
@@ -24,12 +23,15 @@ from timv_core.confidence import Calibration, Donors, Margin
 from timv_core.drift import Histogram
 from timv_core.encoding import Encoding
 from timv_core.filling import FillModel
+from timv_core.frequent import FrequentValues
 from timv_core.guess import Constant
 from timv_core.linear import Gaussian
 from timv_core.neighbours.filler import Neighbours
 from timv_core.neighbours.metric import Axis, Metric
 from timv_core.neighbours.reference import Reference
+from timv_core.rare import RareSegment
 from timv_core.scoring import NeighbourModel
+from timv_core.segments import Segment
 from timv_core.selection import ColumnModel
 from timv_core.ties import Tie
 from timv_core.tmi import Level, TmiTree
@@ -43,6 +45,7 @@ _CLASSES = {
         *(Axis, Boosted, Calibration, CategoryColumn, ColumnModel, Constant, Donors, Encoding),
         *(FillModel, Gaussian, Level, Margin, Metric, NeighbourModel, Neighbours, NumberColumn),
         *(Histogram, Proof, Reference, Segment, Start, Tie, TmiTree, Trees),
+        *(FrequentValues, RareSegment),
     )
 }
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from timv_core.arrays import Array, Flags, Floats, Indices, require, within
 from timv_core.boosting.model import MAX_CLASSES, Boosted, BoostedFit, fit_boosted
-from timv_core.columns import CategoryColumn, Column
-from timv_core.encoding import Encoding, Table
+from timv_core.columns import CategoryColumn, Column, NumberColumn
+from timv_core.encoding import Encoding, Sentinels, Table
 from timv_core.folds import Folds
 from timv_core.guess import Lesson
 from timv_core.hiding import with_some_gaps
@@ -18,6 +18,7 @@ from timv_core.neighbours.filler import column_weights, elect
 from timv_core.neighbours.metric import Metric
 from timv_core.neighbours.reference import Found, Reference
 from timv_core.neighbours.search import NOBODY
+from timv_core.rare import FEWEST_OUTLIERS, find_rare_segments
 from timv_core.threads import chunks, in_threads
 from timv_core.vocabulary import MAX_COLUMNS, MetricName, Proof
 
@@ -75,6 +76,7 @@ class NeighbourModel:
         metric: MetricName = "weighted",
         limit: int = 50_000,
         weights: Floats | None = None,
+        sentinels: Sentinels = {},
     ) -> Self:
         """`labels` are encoded by `target`. Rows with no label, or no known cell, take no part."""
         if metric not in get_args(MetricName):
@@ -83,6 +85,8 @@ class NeighbourModel:
             raise ValueError(f"{frame.shape[1]} columns is past the limit of {MAX_COLUMNS}")
         labels = np.zeros(len(frame)) if labels is None else labels
         weights = np.ones(len(frame)) if weights is None else weights
+        if isinstance(target, NumberColumn):
+            target = _with_rare_segments(target, labels, frame)
         usable = np.flatnonzero(target.usable(labels) if target else np.ones(len(frame)))
         if not len(usable):
             raise ValueError("no row has a label to learn from")
@@ -90,7 +94,7 @@ class NeighbourModel:
         kept, stands_for = _sample(strata.astype(np.int64), limit)
         origins = usable[kept]
         frame, labels, weights = frame.iloc[origins], labels[origins], weights[origins] * stands_for
-        encoding = Encoding.fit(frame)
+        encoding = Encoding.fit(frame, sentinels=sentinels)
         if not encoding.columns:
             raise ValueError("no number, category or boolean column to find neighbours by")
         table, rows = encoding.table(encoding.values(frame)), np.arange(len(frame))
@@ -244,6 +248,19 @@ class NeighbourModel:
         return replace(
             self, trees=trees.model if trees and predictions is not None else None, proof=proof
         )
+
+
+def _with_rare_segments(target: NumberColumn, labels: Floats, frame: pd.DataFrame) -> NumberColumn:
+    """The target, with a range that takes in the outliers that some column explains."""
+    if (
+        target.outliers(labels).sum() < FEWEST_OUTLIERS
+        or not (encoding := Encoding.fit(frame)).columns
+    ):
+        return target
+    table, gates = encoding.table(encoding.values(frame)), np.arange(len(encoding.columns))
+    found = find_rare_segments(target, labels, encoding, table, gates)
+    reached = np.concatenate([[target.low, target.high], *(rare.values for rare in found)])
+    return replace(target, low=float(reached.min()), high=float(reached.max()))
 
 
 def _sample(strata: Indices, limit: int) -> tuple[Indices, Floats]:

@@ -1,13 +1,15 @@
 """Choosing each column's method on held-out cells, and keeping the evidence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from timv_core.arrays import Floats
 from timv_core.boosting.model import Boosted, BoostedFit, best_guess, fit_boosted
+from timv_core.columns import NumberColumn
 from timv_core.confidence import Calibration, Donors, Margin
+from timv_core.frequent import FrequentValues
 from timv_core.guess import Constant, Guess, Lesson
 from timv_core.neighbours.filler import (
     MAX_REFERENCE,
@@ -16,6 +18,7 @@ from timv_core.neighbours.filler import (
     column_weights,
     fit_neighbours,
 )
+from timv_core.rare import RareSegment, find_rare_segments
 from timv_core.tmi import TmiTree, fit_tmi
 from timv_core.vocabulary import Method, Proof
 
@@ -35,6 +38,8 @@ class ColumnModel:
     proof: Proof
     confidence: Calibration | Margin
     donors: Donors
+    frequent: FrequentValues | None = None
+    rare: list[RareSegment] = field(default_factory=list)
 
 
 class _Candidate(NamedTuple):
@@ -44,7 +49,7 @@ class _Candidate(NamedTuple):
     importance: Floats
 
 
-def fit_column_model(lesson: Lesson, method: Method) -> ColumnModel:
+def fit_column_model(lesson: Lesson, method: Method, snap: bool) -> ColumnModel:
     assert lesson.column is not None
     plain = chosen = _mean_or_mode(lesson)
     if len(lesson.rows) >= _FEWEST_ROWS and len(lesson.predictors) and np.ptp(lesson.truth):
@@ -69,7 +74,14 @@ def fit_column_model(lesson: Lesson, method: Method) -> ColumnModel:
     donors = Donors.fit(lesson, chosen.held_out)
     if chosen is plain:  # every known value is as good a donor as any other
         donors = Donors.fit(lesson, plain.guesser.guess(lesson.table, lesson.rows[:20_000]))
-    return ColumnModel(lesson.column, chosen.guesser, proof, confidence, donors)
+    column, frequent, rare = lesson.encoding.columns[lesson.column], None, []
+    if isinstance(column, NumberColumn):
+        values = lesson.table.values[lesson.column]
+        rare = find_rare_segments(column, values, lesson.encoding, lesson.table, lesson.predictors)
+        if snap:
+            estimates = column.settle(chosen.held_out.value) if proof.is_useful else None
+            frequent = FrequentValues.fit(lesson, estimates)
+    return ColumnModel(lesson.column, chosen.guesser, proof, confidence, donors, frequent, rare)
 
 
 def _mean_or_mode(lesson: Lesson) -> _Candidate:

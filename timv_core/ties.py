@@ -3,7 +3,7 @@
 Each is guessed by its own model, so without this the fills of one row could contradict each other.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from timv_core.boosting.model import column_gains
 from timv_core.encoding import Encoding, Table
 from timv_core.guess import Lesson
 
-FEWEST_ROWS = 20  # with a category, for it to settle anything
+_FEWEST_ROWS = 20  # with a category, for it to settle anything
 _MOST_TRIED = 2
 
 
@@ -26,16 +26,18 @@ class Tie:
     follower: int
     low: Floats  # for each category; NaN where too few rows had it
     high: Floats
+    sizes: Floats = field(default_factory=lambda: np.empty(0))  # those rows; not in format 1
 
     def __post_init__(self) -> None:
         require(self.low.shape == self.high.shape, "a tie's limits")
+        require(len(self.sizes) in (0, len(self.low)), "a tie's sizes")
 
     @classmethod
     def between(cls, leader: int, follower: int, encoding: Encoding, table: Table) -> Self | None:
         categories, values = table.values[leader], table.values[follower]
         known = (categories >= 0) & encoding.columns[follower].usable(values)
         seen = pd.Series(values[known]).groupby(categories[known]).agg(["min", "max", "size"])
-        common = seen[seen["size"] >= FEWEST_ROWS].sort_values("min")
+        common = seen[seen["size"] >= _FEWEST_ROWS].sort_values("min")
         if common["min"].nunique() < 2:
             return None
         if (seen["min"] < seen["max"]).any():
@@ -43,15 +45,23 @@ class Tie:
             if encoding.is_category[follower] or not apart:
                 return None
         limits = common.reindex(np.arange(seen.index.max() + 1))
-        return cls(leader, follower, limits["min"].to_numpy(), limits["max"].to_numpy())
+        return cls(leader, follower, *(limits[part].to_numpy(np.float64) for part in limits))
 
     def held(self, values: Floats, categories: Floats) -> Floats:
         """The nearest values that go with those categories of the leader."""
-        known = (categories >= 0) & (categories < len(self.low))
-        places = np.where(known, categories, 0).astype(np.int64)
-        return np.where(
-            known, np.fmin(np.fmax(values, self.low[places]), self.high[places]), values
-        )
+        return np.fmin(np.fmax(values, _at(self.low, categories)), _at(self.high, categories))
+
+    def probability(self, categories: Floats) -> Floats:
+        """That the follower has the one value that it always had with the category, by the rule of
+        succession. NaN for a category that leaves a choice."""
+        sizes = _at(self.sizes, categories) if len(self.sizes) else _FEWEST_ROWS
+        is_settled = _at(self.low, categories) == _at(self.high, categories)
+        return np.where(is_settled, (sizes + 1) / (sizes + 2), np.nan)
+
+
+def _at(by_category: Floats, categories: Floats) -> Floats:
+    known = (categories >= 0) & (categories < len(by_category))
+    return np.append(by_category, np.nan)[np.where(known, categories, -1).astype(np.int64)]
 
 
 def find_ties(

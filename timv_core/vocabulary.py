@@ -8,6 +8,10 @@ MetricName = Literal["weighted", "ratio"]
 
 MAX_COLUMNS = 1000
 MAX_CATEGORIES = 1_000_000  # in one column
+# What people and programs write for "no value", in lower case. Among numbers they are gaps.
+NULL_WORDS = frozenset({"", *"? . na n/a n.a. #n/a nan null \\n unknown undefined missing".split()})
+DASHES = frozenset({"-", "--"})  # likely gaps too, but in accounts a dash is a zero
+_USEFUL_RATIO = 0.99  # on many rows, chance is beaten by fills that are all but the mean
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,10 @@ class Proof:
     @property
     def ratio(self) -> float:
         return self.error / self.baseline_error if self.baseline_error else 1.0
+
+    @property
+    def is_useful(self) -> bool:
+        return self.learnable and self.ratio < _USEFUL_RATIO
 
 
 @dataclass(frozen=True)

@@ -116,9 +116,8 @@ def _settle(
                 pa.array(np.arange(len(gaps)), mask=~filled)
             )
             values = fills.values[filled]
-            if fills.probability is not None:
-                certainty[0, filled] = np.round(fills.probability[filled], 4)
-            elif role.use == "number":
+            certainty[0, filled] = np.round(fills.confidence[filled], 4)
+            if role.use == "number":
                 certainty[1:, filled] = np.array([fills.low, fills.high])[:, filled]
         found[name] = _Gaps(gaps, outcomes, texts, certainty, values)
     return found

@@ -12,7 +12,7 @@ from timv.tasks.warehouse.reading import Rows
 from timv.tasks.work.trained import EPOCH, STEPS, Trained, model_frame, without_barred
 from timv_core import columns
 from timv_core.arrays import Floats
-from timv_core.filling import Fills
+from timv_core.fills import Fills
 
 
 class Guesses:

@@ -41,7 +41,8 @@ def learn(sample: Sample, trigger: Trigger, progress: Callable[[float], None]) -
         frame, config.model.method, snap=True, targets=targets, barred=barred, progress=progress
     )
     values = fill.encoding.values(frame)
-    segments = find_segments(fill.encoding, fill.encoding.table(values)) if values else {}
+    gates = np.flatnonzero([name not in barred for name in fill.encoding.names])
+    segments = find_segments(fill.encoding, fill.encoding.table(values), gates) if values else {}
     histograms = list(map(Histogram.fit, fill.encoding.columns, values))
     knn, keys = _neighbours(sample) if config.knn.enabled else (None, [])
     now = datetime.now(UTC)

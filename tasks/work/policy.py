@@ -7,7 +7,7 @@ from timv.schemas.job import Stage
 from timv.schemas.manifest import Manifest
 from timv.schemas.notes import Outcome, note_of
 from timv.tasks.work.trained import Trained
-from timv_core.applicability import Segment
+from timv_core.segments import Segment
 
 NOT_APPLICABLE = "not applicable"
 _REASONS = {

@@ -14,7 +14,7 @@ from timv.schemas.table import Role
 from timv.tasks.store.versions import Store
 from timv.tasks.warehouse.reading import Rows, identities
 from timv_core import packing
-from timv_core.applicability import Segment
+from timv_core.segments import Segment
 from timv_core.archive import UnreadableModel
 from timv_core.arrays import Indices
 from timv_core.drift import Histogram

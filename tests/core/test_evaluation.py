@@ -27,7 +27,7 @@ def test_segments_are_found_where_they_are_and_nowhere_else():
     frame = hidden(truth, 0.3)
     frame["height"] = frame["height"].where(truth["age"].between(25, 69) & (truth["region"] != "w"))
     encoding = Encoding.fit(frame)
-    found = find_segments(encoding, encoding.table(encoding.values(frame)))
+    found = find_segments(encoding, encoding.table(encoding.values(frame)), np.arange(6))
     assert {name: {s.describe(encoding) for s in parts} for name, parts in found.items()} == {
         "height": {"age < 25", "age > 69", "region is w"}
     }

@@ -120,7 +120,7 @@ def test_concurrent_writers_lose_nothing(store):
         ),
         (
             "manifest.json",
-            lambda content: content.replace(b'"format": 1', b'"format": 99'),
+            lambda content: content.replace(b'"format": 2', b'"format": 99'),
             "has format 99.*upgrade",
         ),
     ],
