@@ -4,6 +4,7 @@ import atexit
 import gc
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from timv.schemas.records import Decision
 
 _ROWS_SHOWN = 30
+_CSV_OPTIONS = ("separator", "decimal", "skip", "encoding")
 
 accept_option = click.option(
     "--accept-change", is_flag=True, help="Accept a sudden drop in rows or rise in NULLs as real."
@@ -61,6 +63,7 @@ def demo(folder: Path) -> None:
 
 
 @timv.command()
+@click.option("--path", "file", metavar="FILE", help="The source: CSV or Parquet, or a pattern.")
 @click.option("--url", help="The database, as a SQLAlchemy URL such as sqlite:///warehouse.db.")
 @click.option("--url-env", metavar="NAME", help="An environment variable that holds the URL.")
 @click.option("--table", help="The source: a table or a view.")
@@ -71,23 +74,39 @@ def demo(folder: Path) -> None:
 )
 @click.option("--target", metavar="COLUMN", help="The label that KNN predicts.")
 @click.option("--output", metavar="TABLE", help="The cleaned table.  [default: TABLE_clean]")
+@click.option("--separator", help="What separates a CSV file's cells.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="A CSV file's decimal mark.")
+@click.option("--skip", type=click.IntRange(0), help="The lines above a CSV file's header.")
+@click.option("--encoding", help="Of a CSV file: utf-8, utf-16 or latin-1.  [default: utf-8]")
 @config_option
 def init(
-    path: Path, output: str | None, target: str | None, key: tuple[str, ...], **source: Any
+    path: Path,
+    file: str | None,
+    output: str | None,
+    target: str | None,
+    key: tuple[str, ...],
+    **source: Any,
 ) -> None:
     """Draft a commented configuration from a real table."""
+    from timv.tasks.profiling.drafting import draft
     from timv.tasks.work.configuration import parse_config
-    from timv.tasks.work.drafting import draft
 
     if path.exists():
         raise TimvError(f"{path} exists already: delete it, or name another file with --config")
-    if not (source["url"] or source["url_env"]) or not (
-        source["table"] or (source["query"] and output)
-    ):
-        raise click.UsageError("give --url or --url-env, and --table or else --query with --output")
+    has_database = source["url"] or source["url_env"]
+    if not file and not (has_database and (source["table"] or (source["query"] and output))):
+        raise click.UsageError(
+            "give --path; or --url or --url-env, with --table or else --query and --output"
+        )
+    csv = {name: value for name in _CSV_OPTIONS if (value := source.pop(name)) is not None}
+    stem = source["table"]
+    if file:
+        stem = re.sub(r"\W+", "_", Path(file).name.partition(".")[0]).strip("_") or "files"
+        if not Path(file).expanduser().is_absolute() and "://" not in file:
+            file = Path(os.path.relpath(file, path.parent)).as_posix()
     settings = {
-        "source": source | {"key": list(key) or None},
-        "output": {"table": output or f"{source['table']}_clean", "schema": source["schema"]},
+        "source": source | {"path": file, "csv": csv, "key": list(key) or None},
+        "output": {"table": output or f"{stem}_clean", "schema": source["schema"]},
         "model": {"target": target},
     }
     text = draft(parse_config(settings, path.absolute()))
@@ -216,7 +235,9 @@ def _score(name: str, path: Path, **options: bool) -> None:
         scored = flow(str(config.path), **options)
     if scored.training:
         _say_training(config, scored.training, with_quality=False)
-    say(summary.scoring_lines(scored), summary.of_scoring(scored), _ROWS_SHOWN)
+    say(summary.scoring_lines(scored), summary.of_scoring(scored))
+    for line in summary.question_lines(scored.questions, with_values=True):
+        say(["", line])
 
 
 def _say_training(config: "Config", decision: "Decision", with_quality: bool) -> None:

@@ -1,29 +1,45 @@
 """The flows: train, score, and run, which trains first if it has to."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
-from prefect import flow, get_run_logger
+from prefect import Flow, get_run_logger
+from prefect.context import FlowRunContext
 from prefect.runtime import flow_run
 
 from timv import tasks
 from timv.schemas.config import Config, digest
-from timv.schemas.errors import Busy, SnapshotLost, TimvError
+from timv.schemas.errors import Busy, Outage, SnapshotLost, TimvError
 from timv.schemas.manifest import Trigger
 from timv.schemas.records import Decision, Scored
+from timv.tasks.checks.drift import is_cooling_down
 from timv.tasks.locking import take_lock
-from timv.tasks.report.summary import scoring_lines, training_lines
+from timv.tasks.report.summary import question_lines, scoring_lines, training_lines
 from timv.tasks.step import warn
 from timv.tasks.store.versions import Store
 from timv.tasks.warehouse.lock import TRAINING
-from timv.tasks.work.findings import is_cooling_down
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
 _RESTARTS = 2
 
 
-def _options(verb: str) -> dict[str, Any]:
+class _Flow(Flow[Parameters, Result]):
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        """An outage names its segment's value only once Prefect has recorded the failure."""
+        try:
+            return super().__call__(*arguments, **options)
+        except Outage as outage:
+            if outage.with_values and not FlowRunContext.get():
+                raise Outage(outage.with_values) from None
+            raise
+
+
+def _flow(verb: str) -> Callable[[Callable[Parameters, Result]], Flow[Parameters, Result]]:
     def run_name() -> str:
         path = flow_run.parameters.get("config", "timv.toml")
         try:
@@ -31,10 +47,12 @@ def _options(verb: str) -> dict[str, Any]:
         except TimvError:
             return f"{verb} {Path(path).name}"
 
-    return {"name": f"timv-{verb}", "flow_run_name": run_name, "persist_result": False}
+    return lambda work: _Flow(
+        work, name=f"timv-{verb}", flow_run_name=run_name, persist_result=False
+    )
 
 
-@flow(**_options("train"))
+@_flow("train")
 def train(
     config: str | Path = "timv.toml", accept_change: bool = False, trigger: Trigger = "manual"
 ) -> Decision | None:
@@ -61,7 +79,7 @@ def train(
         return _train(settings, accept_change, trigger)
 
 
-@flow(**_options("score"))
+@_flow("score")
 def score(
     config: str | Path = "timv.toml",
     dry_run: bool = False,
@@ -72,7 +90,7 @@ def score(
     return _score(tasks.read_config(config), None, dry_run, accept_change, full)
 
 
-@flow(**_options("run"))
+@_flow("run")
 def run(
     config: str | Path = "timv.toml",
     dry_run: bool = False,
@@ -145,4 +163,6 @@ def _score(
         return _score(config, version, dry_run, accept_change, full, restarts - 1)
     tasks.report_scoring(config, scored, model)
     get_run_logger().info(" ".join(scoring_lines(scored)))
+    for line in question_lines(scored.questions):
+        get_run_logger().warning(line)
     return scored

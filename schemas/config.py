@@ -1,6 +1,7 @@
 """The configuration file. docs/configuration.md describes each key."""
 
 import json
+import re
 from datetime import date, datetime
 from difflib import get_close_matches
 from hashlib import sha256
@@ -20,6 +21,7 @@ from pydantic import (
 )
 
 from timv.schemas.errors import listed
+from timv_core.archive import FORMAT
 from timv_core.vocabulary import MAX_COLUMNS, Method, MetricName
 
 MAX_CONFIG_BYTES = 1_000_000
@@ -54,7 +56,21 @@ class Section(BaseModel):
         return given
 
 
+class Csv(Section):
+    """How to read a CSV file. What is left out is worked out from the file, at each run."""
+
+    separator: Text | None = None
+    decimal: Literal[".", ","] | None = None
+    skip: int | None = Field(None, ge=0)
+    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8"
+    trim: bool | None = None
+    nulls: Annotated[list[str], BeforeValidator(_as_list)] = []
+    types: dict[str, Text] = {}
+
+
 class Source(Section):
+    path: Text | None = None
+    csv: Csv = Csv()
     url: SecretStr | None = None
     url_env: Text | None = None
     table: Text | None = None
@@ -66,8 +82,11 @@ class Source(Section):
     @model_validator(mode="after")
     def _one_of_each(self) -> Self:
         for one, other in (("url", "url_env"), ("table", "query")):
-            if (getattr(self, one) is None) == (getattr(self, other) is None):
-                raise ValueError(f"give either {one} or {other}")
+            given = [key for key in (one, other) if getattr(self, key) is not None]
+            if self.path and given:
+                raise ValueError(f"path stands in place of {given[0]}: give only one of them")
+            if not self.path and len(given) != 1:
+                raise ValueError(f"give either {one} or {other}, or else the path of a file")
         if self.url_env and "://" in self.url_env:
             raise ValueError("url_env is the name of an environment variable: use url for a URL")
         if self.key and len(set(self.key)) < len(self.key):
@@ -84,6 +103,11 @@ class Output(Section):
         return f"{self.namespace}.{self.table}" if self.namespace else self.table
 
     @property
+    def file_name(self) -> str:
+        """Of the database that receives the output, where the source is a file."""
+        return re.sub(r"[^\w-]", "_", self.table) + ".duckdb"
+
+    @property
     def identity(self) -> str:
         """Names this output's scratch tables, lock, models and events."""
         return digest([self.namespace, self.table], 8)
@@ -94,6 +118,8 @@ class Model(Section):
     target: Text | None = None
     method: Method = "auto"
     draws: bool = False
+    min_confidence: Share = 0.5
+    fill_blocks: bool | None = None
     training_rows: int = Field(100_000, ge=10, le=5_000_000)
 
 
@@ -107,10 +133,12 @@ class Knn(Section):
 class ColumnRules(Section):
     fill: bool | None = None
     fill_where: Text | None = None
+    fill_blocks: bool | None = None
+    min_confidence: Share | None = None
     not_applicable: Literal["auto", False] | Text = "auto"
     predictor: bool | None = None
     type: Literal["number", "category"] | None = None
-    missing: Values = []
+    missing: Values | None = None  # an empty list says that there are none
     min: FiniteFloat | None = None
     max: FiniteFloat | None = None
     allowed: Values | None = Field(None, min_length=1)
@@ -134,6 +162,10 @@ class Checks(Section):
     max_rejected: Share = 0.01
     max_row_drop: Share = 0.5
     max_null_rise: Share = 0.25
+
+    def has_vanished(self, old_null_rate: float, new_null_rate: float) -> bool:
+        """Whether a column has lost most of its values: by default, over four fifths."""
+        return 1 - new_null_rate < (1 - old_null_rate) * (1 - self.max_null_rise) / 4
 
 
 class Drift(Section):
@@ -193,16 +225,32 @@ class Config(Section):
     def rules(self, column: str) -> ColumnRules:
         return self.columns.get(column, _NO_RULES)
 
+    def min_confidence(self, column: str) -> float:
+        own = self.rules(column).min_confidence
+        return self.model.min_confidence if own is None else own
+
+    def fills_blocks(self, column: str) -> bool | None:
+        """Whether gaps that come together with others are filled. None if nobody has said."""
+        rules = self.rules(column)
+        answers = rules.fill_blocks, rules.asks_for_fills or None, self.model.fill_blocks
+        return next((answer for answer in answers if answer is not None), None)
+
+    def fills_empty_rows(self, column: str) -> bool:
+        """A row with no evidence is the largest of blocks, and `fill = true` does not reach it."""
+        own = self.rules(column).fill_blocks
+        return bool(self.model.fill_blocks if own is None else own)
+
     def training_settings(self) -> dict[str, Any]:
         """What a model depends on, by the key's name. An edit to any of it calls for a retrain."""
         settings = {
+            "the model format": FORMAT,
             "source.query": self.source.query and digest(self.source.query.split()),
             "source.key": self.source.key,
             **self.model.model_dump(include={"target", "method", "training_rows"}),
             **{f"knn.{key}": value for key, value in self.knn.model_dump().items()},
         }
         for name, rules in self.columns.items():
-            skipped = {"fill", "fill_where", "not_applicable"}
+            skipped = {"fill", "fill_where", "fill_blocks", "min_confidence", "not_applicable"}
             chosen = rules.model_dump(mode="json", exclude=skipped, exclude_defaults=True)
             chosen["fill"] = rules.asks_for_fills or None
             settings |= {f"columns.{name}.{key}": value for key, value in chosen.items()}

@@ -20,6 +20,7 @@ class Terms(Record):
     allowed: list[float] | list[str] | None = None
     max_length: int | None = None
     limit: float | None = None
+    room: int | None = None  # the characters that a text column has for a number
 
     @classmethod
     def of(cls, column: Column, rules: ColumnRules) -> Self:
@@ -39,7 +40,8 @@ class Terms(Record):
             min=stored(rules.min),
             max=stored(rules.max),
             allowed=allowed,
-            max_length=rules.max_length or column.max_length,
+            max_length=rules.max_length or (None if column.is_number else column.max_length),
+            room=column.max_length if column.is_number else None,
             limit=column.limit,
         )
 
@@ -110,6 +112,10 @@ def _tests(terms: Terms, outgoing: bool) -> list[tuple[str, Any]]:
     def numbers(cells: "pd.Series") -> "pd.Series":
         return cells.astype("float64")  # a number that stands for a category is read as text
 
+    def lengths(cells: "pd.Series") -> "pd.Series":
+        texts = cells.astype("str")
+        return (texts.str.removesuffix(".0") if cells.dtype.kind == "f" else texts).str.len()
+
     tests: list[tuple[str, Any]] = [("is required", None)] * (terms.required and not outgoing)
     if terms.min is not None:
         tests.append((f"is below min {terms.min:.8g}", lambda cells: numbers(cells) >= terms.min))
@@ -118,9 +124,9 @@ def _tests(terms: Terms, outgoing: bool) -> list[tuple[str, Any]]:
     if allowed := terms.allowed:
         kind = "str" if isinstance(allowed[0], str) else "float64"
         tests.append(("is not an allowed value", lambda cells: cells.astype(kind).isin(allowed)))
-    if longest := terms.max_length:
+    if longest := terms.max_length or (outgoing and terms.room):
         why = f"is longer than max_length {longest}"
-        tests.append((why, lambda cells: cells.astype("str").str.len() <= longest))
+        tests.append((why, lambda cells: lengths(cells) <= longest))
     if outgoing and terms.limit:
         tests.append(("does not fit its type", lambda cells: numbers(cells).abs() < terms.limit))
     return tests

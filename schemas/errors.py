@@ -25,6 +25,8 @@ class Busy(TimvError):
 class Outage(TimvError):
     """The source looks broken, and fills would hide that."""
 
+    with_values: str | None = None  # the message for the user's eyes only, if it quotes a cell
+
 
 def listed(names: list[str], most: int = 5) -> str:
     more = f" and {len(names) - most} more" if len(names) > most else ""

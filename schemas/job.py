@@ -8,7 +8,7 @@ from timv.schemas.manifest import Manifest
 from timv.schemas.records import Census, Finding, Record, Tally
 from timv.schemas.table import Shape
 
-TABLES_FORMAT = 1
+TABLES_FORMAT = 2
 
 
 class Published(Record):
@@ -29,6 +29,7 @@ class Published(Record):
     tally: Tally
     findings: list[Finding]
     retrain_asked_at: datetime | None
+    emptied: list[str] = []  # columns that are NULL in the newest rows, as a user has accepted
 
 
 class Oddities(Record):

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from timv.schemas.config import Config
 from timv.schemas.contract import Contract
-from timv.schemas.records import Baseline, Census, Decision, Record
+from timv.schemas.records import Baseline, Census, Decision, Record, SegmentRates
 from timv.schemas.table import PASSED, Role, Shape
 from timv_core.vocabulary import Proof
 
@@ -26,6 +26,7 @@ class Manifest(Record):
     held_out_rows: int
     proofs: dict[str, Proof]
     knn_proof: Proof | None
+    segment_rates: SegmentRates = {}
 
     def role(self, column: str) -> Role:
         return self.roles.get(column, PASSED)
@@ -53,14 +54,20 @@ class Manifest(Record):
     @property
     def baseline(self) -> Baseline:
         return Baseline(
-            label="training", at=self.created_at, source=self.source, census=self.census
+            label="training",
+            at=self.created_at,
+            source=self.source,
+            census=self.census,
+            segments=self.segment_rates,
+            by_user=False,
         )
 
 
 class State(Record):
     current: str | None = None
     held: bool = False  # by a rollback: new versions are stored and not promoted
-    accepted: Baseline | None = None  # the last sudden change in the source that a user accepted
+    # The source at the first training, or at the last sudden change that a user accepted
+    accepted: Baseline | None = None
     tried: str | None = None  # a digest of the settings of the latest training
     drift_trained_at: datetime | None = None
 

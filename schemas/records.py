@@ -1,5 +1,6 @@
 """The small records that steps hand to each other. None holds a table."""
 
+from copy import deepcopy
 from datetime import datetime
 from typing import Literal, Self
 
@@ -28,6 +29,10 @@ class Census(Record):
         return [name for name in shared if self.sentinels.get(name) == other.sentinels.get(name)]
 
 
+# By the column that marks out a segment, then its value: the NULL rates that stood out there.
+SegmentRates = dict[str, dict[str, dict[str, float]]]
+
+
 class Baseline(Record):
     """A past state of the source, against which an outage shows."""
 
@@ -35,6 +40,23 @@ class Baseline(Record):
     at: datetime
     source: str
     census: Census
+    segments: SegmentRates = {}
+    by_user: bool = True  # accepted with --accept-change, not merely seen
+
+    def extended(self, later: Self) -> Self:
+        """With the columns that only `later` has, or counts in another way. No other rate moves."""
+        old, kept = self.census, set(self.census.comparable(later.census))
+        gaps = {
+            name: old.gaps[name] if name in kept else round(later.census.rate(name) * old.rows)
+            for name in later.census.gaps
+        }
+        segments = later.segments | deepcopy(self.segments)
+        for gate in self.segments.keys() & later.segments.keys():
+            for value, rates in later.segments[gate].items():
+                if added := {name: rate for name, rate in rates.items() if name not in kept}:
+                    segments[gate].setdefault(value, {}).update(added)
+        census = later.census.model_copy(update={"rows": old.rows, "gaps": gaps})
+        return self.model_copy(update={"census": census, "segments": segments})
 
 
 class ColumnTally(Record):
@@ -95,6 +117,15 @@ class Finding(Record):
     is_drift: bool = True  # or else too small to call for a retrain
 
 
+class Question(Record):
+    """What the data cannot settle, and the configuration has not yet answered."""
+
+    topic: Literal["block", "sentinels", "mixed", "target"]
+    columns: list[str]
+    partners: list[str] = []  # the rest of a block, which needs no answer
+    values: list[int | float | str] = []  # from the source, so never sent to the Prefect server
+
+
 class Decision(Record):
     """The result of a training run."""
 
@@ -119,6 +150,7 @@ class Scored(Record):
     findings: list[Finding]
     asks_for_retrain: bool
     warnings: list[str]
+    questions: list[Question]
     training: Decision | None = None  # where `run` had to train first
 
 

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Literal
 
+from timv.schemas.notes import ADDED, GENERATED, UNIQUE
 from timv.schemas.records import Record
 
 Kind = Literal["integer", "decimal", "float", "boolean", "text", "date", "time", "binary", "other"]
@@ -25,16 +26,39 @@ class Column(Record):
     max_length: int | None = None
     scale: int | None = None  # decimal places
     limit: float | None = None  # no value's size reaches this
+    is_text: bool = False  # declared as text, whatever kind of value that text holds
+    domain_checks: list[str] = []  # SQL conditions on VALUE
+    forbids_null: bool = False  # its declared type does, as a domain can
 
     @property
     def is_number(self) -> bool:
         return self.kind in ("integer", "decimal", "float")
 
 
+class Check(Record):
+    """A SQL condition that is false in no row of the source."""
+
+    sql: str
+    columns: list[str]
+
+
+class Constraints(Record):
+    """What the source's definition demands of its rows, and so of their fills."""
+
+    unique: list[str] = []  # the columns that take part in a UNIQUE constraint
+    generated: list[str] = []
+    checks: list[Check] = []
+
+    def forbids_fills(self, column: str) -> str | None:
+        """Why no estimate may stand in the column, whatever the configuration asks."""
+        return GENERATED if column in self.generated else UNIQUE if column in self.unique else None
+
+
 class Shape(Record):
     columns: list[Column]
     key: list[str]  # empty where there is none
     key_is_enforced: bool = False
+    constraints: Constraints = Constraints()
 
     @cached_property
     def by_name(self) -> dict[str, Column]:
@@ -56,6 +80,14 @@ class Role(Record):
     held_back: str | None = None  # why it is not filled unless the configuration asks
     protected: bool = False  # never filled, whatever the configuration asks
     is_predictor: bool = True
+    # What the data cannot settle. Each is treated in the safe way until the configuration answers.
+    sentinels: list[int | float | str] = []  # values that are likely to mean "unknown"
+    blocks: list[list[str]] = []  # sets of other columns that go missing together with it
+    gives_target_away: bool = False
+
+    @property
+    def is_modelled(self) -> bool:
+        return self.use != "passed" and (self.is_predictor or not self.protected)
 
 
-PASSED = Role(use="passed", held_back="added since training", is_predictor=False)
+PASSED = Role(use="passed", held_back=ADDED, is_predictor=False)

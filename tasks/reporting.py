@@ -26,8 +26,9 @@ def report_scoring(config: Config, scored: Scored, model: Manifest) -> None:
     if scored.asks_for_retrain:
         emit_event(DRIFT_EVENT, resource(config), payload={"version": scored.version})
     sheets = [*summary.of_scoring(scored), summary.quality(model)]
+    lines = summary.scoring_lines(scored) + summary.question_lines(scored.questions)
     create_markdown_artifact(
-        as_markdown(summary.scoring_lines(scored), sheets),
+        as_markdown(lines, sheets),
         _key(config, "run"),
         "Rows, gaps and drift",
     )

@@ -6,6 +6,7 @@ from timv.schemas.config import Config
 from timv.schemas.job import Stage
 from timv.schemas.manifest import Manifest
 from timv.schemas.records import Scored, Tally
+from timv.tasks.checks.outage import check_stage
 from timv.tasks.cluster import each_batch
 from timv.tasks.step import step
 from timv.tasks.store.versions import Store
@@ -14,8 +15,8 @@ from timv.tasks.warehouse.scratch import Scratch
 from timv.tasks.warehouse.staging import stage_source
 from timv.tasks.work.concluding import conclude
 from timv.tasks.work.filling import fill_batch
-from timv.tasks.work.outage import check_for_outage, check_rejects
 from timv.tasks.work.scoring import score_batch
+from timv.tasks.work.validation import check_rejects
 
 
 @step("load the model")
@@ -35,8 +36,8 @@ def extract(config: Config, model: Manifest, dry_run: bool = False, full: bool =
 
 @step("check for an outage")
 def validate(stage: Stage) -> None:
-    """Check the table as a whole. `fill` holds each row to the contract as it reads it."""
-    check_for_outage(stage.config, stage.source, stage.census, stage.manifest, stage.previous)
+    """Check the table, its segments and its newest rows. `fill` checks each row's contract."""
+    check_stage(stage)
 
 
 @step("validate and fill")

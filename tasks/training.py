@@ -5,11 +5,11 @@ from functools import partial
 from timv.schemas.config import Config
 from timv.schemas.manifest import Manifest, Trigger
 from timv.schemas.records import Decision
+from timv.tasks.checks.outage import accepted_baseline, check_source
 from timv.tasks.step import progress, step
 from timv.tasks.store import pointer
 from timv.tasks.store.versions import Store
 from timv.tasks.work.learning import Candidate, learn
-from timv.tasks.work.outage import check_for_outage
 from timv.tasks.work.promotion import decide
 from timv.tasks.work.sample import Sample
 
@@ -25,10 +25,19 @@ def validate_sample(sample: Sample, accept_change: bool = False, dry_run: bool =
     store = Store(sample.config)
     if not accept_change:
         current = store.sound_manifest(store.state().current)
-        check_for_outage(sample.config, sample.source, sample.census, current, sample.last_run)
+        check_source(
+            sample.config,
+            sample.source,
+            sample.census,
+            current,
+            sample.last_run,
+            lambda: sample.rows,
+        )
     sample = sample.validated()
     if accept_change and not dry_run:
-        pointer.accept(store, sample.source, sample.census)
+        pointer.accept(
+            store, accepted_baseline(sample.source, sample.census, sample.roles, sample.rows)
+        )
     return sample
 
 

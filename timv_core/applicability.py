@@ -102,8 +102,9 @@ def _as_segment(
             return Segment(gate, members)
     # A tail reaches up to the first value at which the column is observed.
     applicable = values[observed_rows][~inside[observed_rows]]
-    if np.nanmax(values[inside]) < np.nanmin(applicable):
-        return Segment(gate, np.empty(0), low=float(np.nanmin(applicable)))
-    if np.nanmin(values[inside]) > np.nanmax(applicable):
-        return Segment(gate, np.empty(0), high=float(np.nanmax(applicable)))
+    applicable = applicable[~np.isnan(applicable)]
+    if len(applicable) and values[inside].max() < applicable.min():
+        return Segment(gate, np.empty(0), low=float(applicable.min()))
+    if len(applicable) and values[inside].min() > applicable.max():
+        return Segment(gate, np.empty(0), high=float(applicable.max()))
     return Segment(gate, np.unique(values[inside]))

@@ -9,6 +9,7 @@ from timv_core.arrays import Floats, Indices
 from timv_core.columns import UNSEEN, CategoryColumn, Column
 
 _NAMED_CATEGORIES = 12
+_NONE = np.empty(0)
 
 
 @dataclass(frozen=True)
@@ -20,12 +21,13 @@ class Histogram:
     novelty: float  # the share of new rows expected to bring a new category
 
     @classmethod
-    def fit(cls, column: Column, values: Floats) -> Self:
+    def fit(cls, column: Column, values: Floats, held_out: Floats = _NONE) -> Self:
         known, novelty = values[~np.isnan(values)], 0.0
         if isinstance(column, CategoryColumn):
             edges = np.arange(min(len(column.categories) - 1, _NAMED_CATEGORIES), dtype=np.float64)
             # Good and Turing's estimate: new values come as often as those seen only once did.
-            novelty = np.sum(np.bincount(known.astype(np.int64)) == 1) / max(len(known), 1)
+            once = np.sum(np.bincount(known.astype(np.int64)) == 1)
+            novelty = max(once, np.sum(held_out == UNSEEN)) / max(len(known), 1)
         elif len(distinct := np.unique(known)) <= _NAMED_CATEGORIES:
             edges = distinct[:-1]
         else:

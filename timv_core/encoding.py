@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from types import MappingProxyType
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from timv_core.compiled import inlined, kernel
 from timv_core.threads import in_threads
 
 Sentinels = Mapping[str, Sequence[float]]  # by column
+NO_SENTINELS: Sentinels = MappingProxyType({})
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,9 @@ class Encoding:
     columns: list[Column]
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, snap: bool = False, sentinels: Sentinels = {}) -> Self:
+    def fit(
+        cls, frame: pd.DataFrame, snap: bool = False, sentinels: Sentinels = NO_SENTINELS
+    ) -> Self:
         fitted = (
             fit_column(str(name), series, snap, sentinels.get(str(name), ()))
             for name, series in frame.items()

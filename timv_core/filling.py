@@ -11,7 +11,7 @@ import pandas as pd
 from timv_core.arrays import Floats, Hashes, require, within
 from timv_core.boosting.model import Boosted
 from timv_core.columns import Column
-from timv_core.encoding import Encoding, Sentinels
+from timv_core.encoding import NO_SENTINELS, Encoding, Sentinels
 from timv_core.fills import Fills, fill_column, tied
 from timv_core.guess import Lesson
 from timv_core.hiding import like_its_gaps, with_some_gaps
@@ -55,7 +55,7 @@ class FillModel:
         snap: bool = False,
         targets: Collection[str] | None = None,
         barred: Collection[str] = (),
-        sentinels: Sentinels = {},
+        sentinels: Sentinels = NO_SENTINELS,
         progress: Callable[[float], None] = lambda _: None,
     ) -> Self:
         """Learn `targets` (by default every column) from all columns that are not `barred`."""

@@ -10,7 +10,7 @@ import pandas as pd
 from timv_core.arrays import Array, Flags, Floats, Indices, require, within
 from timv_core.boosting.model import MAX_CLASSES, Boosted, BoostedFit, fit_boosted
 from timv_core.columns import CategoryColumn, Column, NumberColumn
-from timv_core.encoding import Encoding, Sentinels, Table
+from timv_core.encoding import NO_SENTINELS, Encoding, Sentinels, Table
 from timv_core.folds import Folds
 from timv_core.guess import Lesson
 from timv_core.hiding import with_some_gaps
@@ -76,7 +76,7 @@ class NeighbourModel:
         metric: MetricName = "weighted",
         limit: int = 50_000,
         weights: Floats | None = None,
-        sentinels: Sentinels = {},
+        sentinels: Sentinels = NO_SENTINELS,
     ) -> Self:
         """`labels` are encoded by `target`. Rows with no label, or no known cell, take no part."""
         if metric not in get_args(MetricName):

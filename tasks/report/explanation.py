@@ -1,6 +1,7 @@
 """One row's explanation, for `timv explain`. It shows cell values."""
 
 from timv.tasks.report.summary import Sheet
+from timv.tasks.warehouse.lookup import PublishedGap
 from timv.tasks.work.explaining import ExplainedGap, Explanation
 
 
@@ -17,9 +18,9 @@ def account(found: Explanation) -> tuple[list[str], list[Sheet]]:
     if found.scores:
         lines.append(", ".join(f"{name} = {_shown(value)}" for name, value in found.scores.items()))
     left = [
-        (gap.published.column_name, gap.published.reason or "")
-        for gap in found.gaps
-        if gap not in fills
+        (gap.column_name, gap.reason or "", gap.guess or "", _confidence(gap))
+        for gap in (explained.published for explained in found.gaps)
+        if gap.fill is None
     ]
     labelled = any(neighbour.label for neighbour in found.neighbours)
     neighbours = [
@@ -31,23 +32,24 @@ def account(found: Explanation) -> tuple[list[str], list[Sheet]]:
             ("Column", "Fill", "Confidence", "Method", "Driven by"),
             list(map(_fill, fills)),
         ),
-        Sheet("Left NULL", ("Column", "Reason"), list(left)),
+        Sheet("Left NULL", ("Column", "Reason", "Guess", "Confidence"), list(left)),
         Sheet("Neighbours", ("Key", "Distance", *["Label"] * labelled), neighbours),
     ]
 
 
 def _fill(gap: ExplainedGap) -> tuple[str, ...]:
-    name, fill, _, method, probability, low, high, original = gap.published
-    confidence = "" if probability is None else f"{probability:.0%}"
-    confidence = confidence if low is None else f"90%: {_shown(low)} to {_shown(high)}"
+    published = gap.published
+    was = "" if published.original is None else f" (was {published.original!r})"
     drivers = ", ".join(f"{column} = {_shown(value)}" for column, value in gap.drivers.items())
-    return (
-        name,
-        f"{fill}" + f" (was {original!r})" * (original is not None),
-        confidence,
-        method or "",
-        drivers,
-    )
+    method = published.method or ""
+    return published.column_name, f"{published.fill}{was}", _confidence(published), method, drivers
+
+
+def _confidence(gap: PublishedGap) -> str:
+    parts = [] if gap.confidence is None else [f"{gap.confidence:.0%}"]
+    if gap.low is not None:
+        parts.append(f"90%: {_shown(gap.low)} to {_shown(gap.high)}")
+    return "; ".join(parts)
 
 
 def _shown(value: object) -> str:

@@ -9,6 +9,7 @@ from timv.schemas.errors import TimvError, listed
 from timv.schemas.job import Published
 from timv.schemas.manifest import Manifest
 from timv.schemas.records import Tally
+from timv.tasks.profiling.questions import open_questions
 from timv.tasks.report import charts, summary
 from timv.tasks.report.tree import Branch, branches
 from timv.tasks.store.versions import Store
@@ -52,6 +53,7 @@ def render(config: Config, tree_column: str | None = None) -> str:
             rebuild=rebuild,
             gaps_chart=shares and charts.gaps(shares),
             gaps=summary.gaps(tally),
+            questions=summary.question_lines(open_questions(manifest.roles, config), True),
             rejects=summary.rejects(tally),
             distributions=_distributions(Trained.load(config, rebuild.version), tally, filled),
             quality_chart=manifest.proofs and charts.quality(manifest.proofs),
@@ -79,7 +81,8 @@ def _distributions(trained: Trained, tally: Tally, names: list[str]) -> dict[str
 
 def _tree(config: Config, manifest: Manifest, name: str) -> list[Branch]:
     """Grown afresh on a sample, as the model itself may be hundreds of trees."""
-    rows = Sample(config).validated().rows
+    sample = Sample(config).validated()
+    rows = sample.rows
     names = [
         n
         for n, role in manifest.roles.items()
@@ -87,7 +90,9 @@ def _tree(config: Config, manifest: Manifest, name: str) -> list[Branch]:
     ]
     if name not in names:
         return []
-    model = FillModel.fit(model_frame(rows, manifest.roles, names), "tmi", targets=[name])
+    model = FillModel.fit(
+        model_frame(rows, manifest.roles, names), "tmi", targets=[name], sentinels=sample.sentinels
+    )
     tree = model.by_name[name].guesser if model.models else None
     return branches(tree, model.column(name), model.encoding) if isinstance(tree, TmiTree) else []
 

@@ -1,12 +1,15 @@
 """One account of a run or a model, for the terminal, the Prefect UI and the HTML report.
 
-It holds column names and aggregates, and no cell's value.
+It holds column names and aggregates, and no cell's value unless the caller asks for it.
 """
 
 from typing import NamedTuple
 
+from timv.schemas.errors import listed
 from timv.schemas.manifest import Manifest
-from timv.schemas.records import Decision, Finding, Scored, Tally
+from timv.schemas.notes import remedy
+from timv.schemas.records import Decision, Finding, Question, Scored, Tally
+from timv.tasks.report.questions import asked
 from timv_core.vocabulary import Contest, Proof
 
 
@@ -50,7 +53,22 @@ def training_lines(decision: Decision, model: Manifest) -> list[str]:
         f"{outcome}: {decision.why}.",
     ]
     rival = f"model {decision.rival}" if decision.rival else "mean/mode"
-    return lines + contest_lines(decision.fills, decision.votes, rival) + knn_lines(model.knn_proof)
+    lines += contest_lines(decision.fills, decision.votes, rival) + _unlearned_lines(model)
+    return lines + knn_lines(model.knn_proof)
+
+
+def _unlearned_lines(model: Manifest) -> list[str]:
+    gappy = {name: proof for name, proof in model.proofs.items() if model.census.gaps[name]}
+    if not (names := [name for name, proof in gappy.items() if not proof.is_useful]):
+        return []
+    return [f"Nothing was learned for {listed(names)}: no guess beats the mean or commonest value."]
+
+
+def question_lines(questions: list[Question], with_values: bool = False) -> list[str]:
+    lines = [f"CHECK: {asked(question, with_values)}" for question in questions]
+    if not with_values and any(question.values for question in questions):
+        lines.append("`timv report` shows the values that [...] stands for.")
+    return lines
 
 
 def contest_lines(fills: Contest | None, votes: Contest | None, rival: str) -> list[str]:
@@ -81,12 +99,17 @@ def of_scoring(scored: Scored) -> list[Sheet]:
 
 
 def gaps(tally: Tally) -> Sheet:
-    rows = [
-        (name, f"{column.filled:,}", f"{sum(column.left.values()):,}", ", ".join(column.left))
-        for name, column in tally.columns.items()
-        if column.filled or column.left
-    ]
-    return Sheet("Gaps", ("Column", "Filled", "Left NULL", "Why left"), list(rows))
+    """A row for each column and reason, the commonest reason first."""
+    rows: list[tuple[str, ...]] = []
+    for name, column in tally.columns.items():
+        start = name, f"{column.filled:,}"
+        if column.filled and not column.left:
+            rows.append((*start, "0", "", ""))
+        for reason in sorted(column.left, key=lambda reason: -column.left[reason]):
+            rows.append((*start, f"{column.left[reason]:,}", reason, remedy(reason) or ""))
+            start = "", ""
+    header = "Column", "Filled", "Left NULL", "Why left", "To fill them, under [columns.NAME]"
+    return Sheet("Gaps", header, rows)
 
 
 def gap_shares(tally: Tally) -> dict[str, tuple[float, float]]:
@@ -116,7 +139,7 @@ def quality(model: Manifest) -> Sheet:
     for name, role in model.roles.items():
         if proof := model.proofs.get(name):
             figures = _brief(proof.error), _brief(proof.baseline_error), f"{proof.ratio:.2f}"
-            learned_from = ", ".join(proof.predictors[:3]) if proof.learnable else "not learnable"
+            learned_from = ", ".join(proof.predictors[:3]) if proof.is_useful else "not learnable"
             rows.append((name, proof.method, proof.measure, *figures, learned_from))
         elif (role.held_back or "").startswith("not learnable"):
             rows.append((name, "none", "", "", "", "", role.held_back or ""))

@@ -1,13 +1,13 @@
 """Every way in which the history moves on."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from timv.schemas.config import digest
 from timv.schemas.errors import TimvError
 from timv.schemas.manifest import Entry, Manifest, State
-from timv.schemas.records import Baseline, Census, Decision
+from timv.schemas.records import Baseline, Decision
 from timv.tasks.store.versions import Store
 
 
@@ -30,6 +30,7 @@ def record_training(
     def decide(state: State) -> dict[str, Any]:
         decision = judge(state)
         changes: dict[str, Any] = {"tried": digest(manifest.settings)}
+        changes["accepted"] = _anchored(store, state, manifest.baseline)
         if manifest.trigger == "drift":
             changes["drift_trained_at"] = manifest.created_at
         if decision.promoted:
@@ -52,10 +53,7 @@ def record_dry_run(store: Store, version: str) -> Decision:
     return decision
 
 
-def accept(store: Store, source: str, census: Census) -> None:
-    baseline = Baseline(
-        label="the accepted change", at=datetime.now(UTC), source=source, census=census
-    )
+def accept(store: Store, baseline: Baseline) -> None:
     store.append(
         lambda state: _entry(
             state, "accepted", [], "a sudden change in the source", accepted=baseline
@@ -114,6 +112,14 @@ def prune(store: Store, keep: int, in_use: set[str]) -> list[str]:
 def live_at(store: Store, moment: datetime) -> str | None:
     states = [entry.state for entry in store.history() if entry.at <= moment]
     return states[-1].current if states else None
+
+
+def _anchored(store: Store, state: State, seen: Baseline) -> Baseline:
+    """The first training sets the outage baseline. Later ones only add the columns it lacks."""
+    anchor = state.accepted
+    if not anchor and (current := store.sound_manifest(state.current)):
+        anchor = current.baseline  # a store of format 1 has none of its own
+    return anchor.extended(seen) if anchor and anchor.source == seen.source else seen
 
 
 def _predecessor(store: Store, state: State) -> str:

@@ -8,14 +8,14 @@ from timv.schemas.contract import as_number
 from timv.schemas.errors import TimvError, listed
 from timv.schemas.table import HELPER_PREFIX, KNN_COLUMNS, Column, Shape
 from timv.tasks.warehouse.connection import Session
+from timv.tasks.warehouse.constraints import source_constraints
+from timv.tasks.warehouse.numerals import with_actual_kinds
 from timv.tasks.warehouse.tables import is_timv_output
 from timv_core.vocabulary import MAX_COLUMNS
 
-_PEEK_ROWS = 2000
-
 
 def source_shape(session: Session, trained: Shape | None = None) -> Shape:
-    """Where SQLite declares no useful type, the kinds in `trained` stand."""
+    """Where only a column's values show its kind, the kind in `trained` stands."""
     config = session.warehouse.config
     source, primary_key = config.source, []
     if source.table:
@@ -32,12 +32,12 @@ def source_shape(session: Session, trained: Shape | None = None) -> Shape:
     _refuse_own_output(session)
     if len(columns) > MAX_COLUMNS:
         raise TimvError(f"the source has {len(columns)} columns, past the limit of {MAX_COLUMNS}")
-    if session.dialect.loose_types:
-        columns = _with_actual_kinds(session, columns, trained)
     key = primary_key if source.key is None else source.key
+    columns = with_actual_kinds(session, columns, key, trained.by_name if trained else {})
     # SQLite lets a primary key hold NULLs.
     enforced = set(key) == set(primary_key) and not session.dialect.loose_types
-    return Shape(columns=columns, key=key, key_is_enforced=enforced)
+    constraints = source_constraints(session, columns, key)
+    return Shape(columns=columns, key=key, key_is_enforced=enforced, constraints=constraints)
 
 
 def check_configuration(session: Session, shape: Shape) -> None:
@@ -50,7 +50,8 @@ def check_configuration(session: Session, shape: Shape) -> None:
         )
     mentions = [
         *(("source.key", name) for name in shape.key),
-        *(("columns", name) for name in config.columns),
+        # An empty section asks for nothing, so its column may come and go.
+        *(("columns", name) for name, rules in config.columns.items() if rules.model_fields_set),
         ("model.target", config.model.target),
         ("source.updated_at", config.source.updated_at),
     ]
@@ -63,8 +64,8 @@ def check_configuration(session: Session, shape: Shape) -> None:
         raise TimvError("source.updated_at needs a key, and the source has none: set source.key")
     if config.model.target in shape.key:
         raise TimvError("model.target cannot be part of the key")
-    for name, rules in config.columns.items():
-        if fault := _fault(shape.by_name[name], rules, shape, config, session.dialect.loose_types):
+    for name, column in shape.by_name.items():
+        if fault := _fault(column, config.rules(name), shape, config, session.dialect.loose_types):
             raise TimvError(f"[columns.{name}]: {fault}")
 
 
@@ -83,7 +84,7 @@ def _fault(
     if column.kind == "binary" and (rules.fill or rules.predictor):
         return "a binary column cannot be modelled"
     if column.is_number:
-        words = [*(rules.allowed or ()), *(() if loose else rules.missing)]
+        words = [*(rules.allowed or ()), *(() if loose or column.is_text else rules.missing or ())]
         if any(as_number(word) is None for word in words):
             return "allowed and missing must list numbers, as this column holds numbers"
     elif rules.min is not None or rules.max is not None or rules.type == "number":
@@ -92,11 +93,13 @@ def _fault(
 
 
 def _require_table(session: Session, table: str, namespace: str | None) -> None:
-    if session.reflect("has_table", table, namespace):
-        return
     present = session.reflect("get_table_names", namespace) + session.reflect(
         "get_view_names", namespace
     )
+    # Some databases find a table in any case, while their catalogues know only one spelling.
+    is_misspelt = table not in present and table.lower() in map(str.lower, present)
+    if session.reflect("has_table", table, namespace) and not is_misspelt:
+        return
     hint = ": give the schema as source.schema" if "." in table else _hint(table, present)
     raise TimvError(f"the source {session.warehouse.source_name} does not exist{hint}")
 
@@ -132,42 +135,3 @@ def _refuse_own_output(session: Session) -> None:
         and is_timv_output(session, output.namespace, output.table)
     ):
         raise TimvError("the source reads from the output, so timv would learn from its own fills")
-
-
-def _with_actual_kinds(
-    session: Session, columns: list[Column], trained: Shape | None
-) -> list[Column]:
-    """Look at the values of untyped columns, and of all where a CSV import made them TEXT."""
-    imported = all(column.declared.upper() in ("", "TEXT") for column in columns)
-    settled = []
-    for column in columns:
-        before = trained.by_name.get(column.name) if trained else None
-        asked = session.warehouse.config.rules(column.name).type
-        if before and before.declared == column.declared:
-            column = column.model_copy(update={"kind": before.kind, "plain": before.plain})
-        elif asked == "number" and not column.is_number:
-            column = column.model_copy(update={"kind": "float", "plain": column.plain or "NUMERIC"})
-        elif not column.declared or (imported and asked is None):
-            column = _peek(session, column)
-        settled.append(column)
-    return settled
-
-
-def _peek(session: Session, column: Column) -> Column:
-    name, dialect = session.dialect.quote(column.name), session.dialect
-    known = f"{name} IS NOT NULL AND NOT {dialect.is_nan(name, column)}"
-    some = f"SELECT {name} AS c FROM {session.warehouse.source} WHERE {known} LIMIT {_PEEK_ROWS}"
-    stray = dialect.is_stray("c")
-    ((cells, numbers, padded, texts, blobs, words),) = session.rows(
-        f"SELECT COUNT(*), TOTAL(NOT {stray}), TOTAL(c GLOB '0[0-9]*'), TOTAL(typeof(c) = 'text'),"
-        f" TOTAL(typeof(c) = 'blob'), COUNT(DISTINCT CASE WHEN {stray} THEN c END) FROM ({some})"
-    )
-    # One word among numbers, however often it comes, is some spelling of "unknown".
-    if (
-        numbers
-        and not padded
-        and (numbers >= 0.9 * cells or (words == 1 and numbers >= 0.3 * cells))
-    ):
-        plain = "TEXT" if texts > cells / 2 else "NUMERIC"
-        return column.model_copy(update={"kind": "float", "plain": plain})
-    return column.model_copy(update={"kind": "binary" if blobs else "text", "plain": "TEXT"})

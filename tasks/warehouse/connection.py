@@ -47,7 +47,7 @@ class Warehouse:
         what = (
             ".".join(filter(None, (source.namespace, source.table))) if source.table else "a query"
         )
-        self.source_name = f"{what} in {self.url.get_backend_name()}://{place}"
+        self.source_name = source.path or f"{what} in {self.url.get_backend_name()}://{place}"
 
     def relation(self, namespace: str | None, table: str) -> str:
         return ".".join(self.dialect.quote(part) for part in (namespace, table) if part)
@@ -58,16 +58,24 @@ class Warehouse:
         source = self.config.source
         if source.table:
             return self.relation(source.namespace, source.table)
-        return f"(\n{(source.query or '').strip().rstrip(';')}\n)"
+        query = (source.query or "").strip().rstrip(";")
+        if self.dialect.reads_files:
+            from timv.tasks.warehouse.files.relations import file_relation, with_exact_files
+
+            if source.path:
+                return file_relation(source.path, self.config)
+            query = with_exact_files(query, self.config)
+        return f"(\n{query}\n)"
 
     @contextmanager
-    def session(self, writes: bool = False) -> Iterator["Session"]:
-        """One transaction, committed if the block ends without an error."""
+    def session(self, writes: bool = False, trial: bool = False) -> Iterator["Session"]:
+        """One transaction, committed if the block ends without an error, unless it is a trial."""
         with _turn if self.dialect.one_at_a_time else nullcontext(), self.connect() as session:
             if writes and self.dialect.begin_writing:
                 session.run(self.dialect.begin_writing)
             yield session
-            session.commit()
+            if not trial:
+                session.commit()
 
     @contextmanager
     def connect(self) -> Iterator["Session"]:
@@ -96,10 +104,8 @@ class Warehouse:
                 "source.url must name a database file: the output has to outlast the run"
             )
         path = self.config.path.parent / Path(url.database or "").expanduser()
-        # A DuckDB query may read other files, and then the database only receives the output.
-        if not path.is_file() and not (
-            self.dialect.driver == "duckdb" and self.config.source.query
-        ):
+        # Where the source is in other files, the database only receives the output.
+        if not path.is_file() and (self.config.source.table or not self.dialect.reads_files):
             raise TimvError(f"there is no database file at {path}")
         return path
 
@@ -156,6 +162,8 @@ def _engine(url: URL) -> Engine:
 
 def _parsed_url(config: Config) -> URL:
     source = config.source
+    if source.path:
+        return URL.create("duckdb", database=config.output.file_name)
     text = source.url.get_secret_value() if source.url else os.environ.get(source.url_env or "")
     if not text:
         raise TimvError(f"source.url_env names {source.url_env}, which is not set")

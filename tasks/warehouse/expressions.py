@@ -8,6 +8,8 @@ from timv.schemas.contract import as_number, as_text
 from timv.schemas.job import Oddities
 from timv.schemas.table import Column, Shape
 from timv.tasks.warehouse.connection import Warehouse
+from timv.tasks.warehouse.dialects import Dialect
+from timv_core.vocabulary import NULL_WORDS
 
 Item = TypeVar("Item")
 
@@ -33,6 +35,9 @@ class Cells:
     def all_raw(self) -> str:
         return ", ".join(map(self.raw, self.shape.columns))
 
+    def may_hold_text(self, column: Column) -> bool:
+        return column.is_number and (column.is_text or self.dialect.loose_types)
+
     def is_disguised(self, column: Column) -> str | None:
         """Whether the cell is a gap that is not NULL."""
         config = self.warehouse.config
@@ -40,20 +45,26 @@ class Cells:
             return None
         if self.oddities and column.name not in self.oddities.disguised:
             return None
-        cell, dialect = self.raw(column), self.dialect
-        tests = [self.equals(cell, column, value) for value in config.rules(column.name).missing]
-        tests.append(dialect.is_nan(cell, column) if column.is_number else None)
+        cell, dialect, missing = self.raw(column), self.dialect, config.rules(column.name).missing
+        tests = [self.equals(cell, column, value) for value in missing or ()]
+        if self.may_hold_text(column):
+            is_word = f"LOWER({dialect.trimmed(cell)}) IN ({null_words(dialect)})"
+            tests.append(f"({dialect.is_text(cell)} AND {is_word})")
+        elif column.is_number:
+            tests.append(dialect.is_nan(cell, column))
         return " OR ".join(filter(None, tests)) or None
 
     def equals(self, cell: str, column: Column, value: object) -> str | None:
         dialect, number = self.dialect, as_number(value)
         if column.is_number and number is not None:
+            if self.may_hold_text(column):
+                cell = f"CASE WHEN {dialect.is_numeral(cell)} THEN {dialect.numeral(cell)} END"
             if column.is_single or math.isinf(number):
                 kind = dialect.single_type if column.is_single else dialect.double_type
                 spelling = "9e999" if dialect.loose_types else "Infinity"
                 word = str(number).replace("inf", spelling)
                 return f"{cell} = CAST({dialect.literal(word)} AS {kind})"
-            return None if math.isnan(number) else f"{dialect.numeric(cell)} = {number!r}"
+            return None if math.isnan(number) else f"{cell} = {number!r}"
         if column.kind in ("date", "time") and not dialect.loose_types:
             return f"{cell} = {dialect.literal(as_text(value))}"
         return f"{dialect.text(cell)} = {dialect.literal(as_text(value))}"
@@ -65,12 +76,14 @@ class Cells:
         return f"CASE WHEN {disguised} THEN NULL ELSE {cell} END" if disguised else cell
 
     def is_stray(self, column: Column) -> str | None:
-        if not column.is_number or column.name in self.shape.key:
+        """Whether a cell of a number column holds text that is neither a number nor a gap."""
+        if not self.may_hold_text(column) or column.name in self.shape.key:
             return None
         if self.oddities and column.name not in self.oddities.stray:
             return None
-        stray, disguised = self.dialect.is_stray(self.raw(column)), self.is_disguised(column)
-        return f"{stray} AND {flag(disguised)} IS NULL" if stray and disguised else stray
+        stray = f"NOT ({self.dialect.is_numeral(self.raw(column))})"
+        disguised = self.is_disguised(column)
+        return f"{stray} AND {flag(disguised)} IS NULL" if disguised else stray
 
     def hash_of(self, columns: Sequence[Column]) -> str:
         parts = [self.dialect.fingerprint(self.raw(column), column) for column in columns]
@@ -86,6 +99,10 @@ class Cells:
         hashed = f"SELECT s.*, {self.hash_of(self.shape.columns)} AS timv_hash FROM {relation} s"
         ordinal = "ROW_NUMBER() OVER (PARTITION BY timv_hash)"
         return f"(SELECT h.*, {ordinal} AS timv_ordinal FROM ({hashed}) h)"
+
+
+def null_words(dialect: Dialect) -> str:
+    return ", ".join(map(dialect.literal, sorted(NULL_WORDS)))
 
 
 def flag(condition: str) -> str:

@@ -24,6 +24,7 @@ class PublishedGap(NamedTuple):
     low: float | None
     high: float | None
     original: str | None
+    guess: str | None = None  # not in tables of format 1
 
 
 def look_up(
@@ -62,10 +63,8 @@ def look_up(
             if rejected
             else "no published row has that key"
         )
-    listing = (
-        f"SELECT {', '.join(PublishedGap._fields)} FROM"
-        f" {tables.fills}{having_key(fills_key(shape))}"
-    )
+    fields = PublishedGap._fields[:-1] if run.format == 1 else PublishedGap._fields
+    listing = f"SELECT {', '.join(fields)} FROM {tables.fills}{having_key(fills_key(shape))}"
     places = {name: place for place, name in enumerate(run.column_types)}
     gaps = sorted(
         (PublishedGap(*gap) for gap in session.rows(listing)),

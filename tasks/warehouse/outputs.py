@@ -1,7 +1,7 @@
 """The tables that users read: whether timv may write to them, and giving them their shape."""
 
 from timv.schemas.errors import TimvError, listed
-from timv.schemas.job import Published
+from timv.schemas.job import TABLES_FORMAT, Published
 from timv.schemas.table import CONTENT_KEY, KNN_COLUMNS, Shape
 from timv.tasks.warehouse.connection import Session
 from timv.tasks.warehouse.runs import create_runs_table
@@ -9,10 +9,19 @@ from timv.tasks.warehouse.scratch import Scratch
 from timv.tasks.warehouse.tables import Tables, is_timv_output
 
 REJECT_REASON = "timv_reason"
+# Over the gaps `c` and their notes `n`. A view can gain columns only at its end.
 _FILLS_COLUMNS = {
-    "column_name": "n", "fill": "c", "reason": "n", "method": "n", "confidence": "c",
-    "low": "c", "high": "c", "original": "c", "model_version": "n",
-}  # fmt: skip
+    "column_name": "n.column_name",
+    "fill": "CASE WHEN n.reason IS NULL THEN c.fill END",
+    "reason": "n.reason",
+    "method": "n.method",
+    "confidence": "c.confidence",
+    "low": "c.low",
+    "high": "c.high",
+    "original": "c.original",
+    "model_version": "n.model_version",
+    "guess": "CASE WHEN n.reason IS NOT NULL THEN c.fill END",
+}
 
 
 def check_ownership(
@@ -44,7 +53,13 @@ def layouts(scratch: Scratch) -> dict[str, dict[str, str]]:
     """The column types of the output and of the rejects."""
     source = {column.name: column.declared for column in scratch.stage.shape.columns}
     reason = {REJECT_REASON: scratch.warehouse.dialect.text_type}
-    return {"output": source | scratch.score_types, "rejects": source | reason}
+    # A sentinel may be left NULL, which its column's domain may forbid.
+    nullable = {
+        column.name: column.plain
+        for column in scratch.stage.shape.columns
+        if column.forbids_null and scratch.stage.config.rules(column.name).missing
+    }
+    return {"output": source | nullable | scratch.score_types, "rejects": source | reason}
 
 
 def add_new_columns(session: Session, scratch: Scratch) -> None:
@@ -82,11 +97,15 @@ def give_shape(session: Session, scratch: Scratch) -> None:
             {"generation": "INTEGER", "note": "INTEGER PRIMARY KEY"} | texts,
         )
     has_view = tables.exists(session, tables.names["fills"])
-    if has_view and stage.previous and stage.previous.cells_table == scratch.cells_name:
+    previous = stage.previous
+    has_same_key = has_view and previous and previous.cells_table == scratch.cells_name
+    if has_same_key and previous and previous.format == TABLES_FORMAT:
         return
-    if has_view:
+    # Replacing the view keeps the grants on it, and the views that users have built on it.
+    replaces = has_same_key and session.dialect.replaces_views
+    if has_view and not replaces:
         session.run(f"DROP VIEW {tables.fills}")
-    _create_fills_view(session, scratch)
+    _create_fills_view(session, scratch, "CREATE OR REPLACE" if replaces else "CREATE")
 
 
 def fills_key(shape: Shape) -> list[str]:
@@ -113,13 +132,13 @@ def _alter(
             session.run(f"ALTER TABLE {tables.named(table)} {change}")
 
 
-def _create_fills_view(session: Session, scratch: Scratch) -> None:
+def _create_fills_view(session: Session, scratch: Scratch, create: str) -> None:
     """What all gaps of one kind share is kept once, as a note. Gaps with no note are not live."""
     tables, names = scratch.tables, fills_key(scratch.stage.shape)
     columns = [f"c.k{place} AS {session.dialect.quote(name)}" for place, name in enumerate(names)]
-    columns += [f"{table}.{name} AS {name}" for name, table in _FILLS_COLUMNS.items()]
+    columns += [f"{sql} AS {name}" for name, sql in _FILLS_COLUMNS.items()]
     session.run(
-        f"CREATE VIEW {tables.fills} AS SELECT {', '.join(columns)}"
+        f"{create} VIEW {tables.fills} AS SELECT {', '.join(columns)}"
         f" FROM {tables.named(scratch.cells_name)} c"
         f" JOIN {tables.notes} n ON n.generation = c.generation AND n.note = c.note"
     )

@@ -51,14 +51,7 @@ def _insert_rows(session: Session, scratch: Scratch, has_rejects: bool) -> None:
     output, rejects = (
         ", ".join(map(session.dialect.quote, types[part])) for part in ("output", "rejects")
     )
-    values = [
-        (
-            f"COALESCE({cells.clean(column)}, p.{alias})"
-            if (alias := scratch.patched.get(column.name))
-            else cells.clean(column)
-        )
-        for column in scratch.stage.shape.columns
-    ]
+    values = list(map(scratch.completed, scratch.stage.shape.columns))
     values += [f"k.{name}" for name in scratch.score_types]
     joined = {
         "p": (scratch.patch, scratch.patched),

@@ -1,5 +1,6 @@
 """Reading rows for the models: numbers as floats, and everything else as text."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from timv.schemas.errors import TimvError
 from timv.schemas.table import Column, Role
 from timv.tasks.warehouse.connection import Session
 from timv.tasks.warehouse.dialects.portable import Field
@@ -67,10 +69,10 @@ def _texts(cells: pd.Series) -> pd.Series:
 class Selection:
     """A SELECT list, and the part of `Rows` to which each of its columns goes."""
 
-    def __init__(self, cells: Cells) -> None:
+    def __init__(self, cells: Cells, with_keys: bool = True) -> None:
         self.cells, self.dialect = cells, cells.dialect
         self.items: list[tuple[str, str, str, Field]] = []
-        for column in cells.shape.key_columns:
+        for column in cells.shape.key_columns if with_keys else ():
             self.items.append(
                 ("keys", column.name, self.dialect.key(cells.raw(column), column), "key")
             )
@@ -80,7 +82,10 @@ class Selection:
         if stray:
             cell = f"CASE WHEN {stray} THEN NULL ELSE {cell} END"
         if column.is_number and role.use != "category":
-            self.items.append(("values", column.name, self.dialect.number(cell), "number"))
+            if self.cells.may_hold_text(column):
+                cell = self.dialect.numeral(cell)
+            number = self.dialect.number(self.dialect.in_double_range(cell, column))
+            self.items.append(("values", column.name, number, "number"))
         else:
             text = self.dialect.text(cell)
             text = f"SUBSTR({text}, 1, {LONGEST_CATEGORY + 1})" if shorten else text
@@ -106,7 +111,11 @@ class Selection:
         selected = ", ".join(
             f"{sql} AS timv_{place}" for place, (*_, sql, _) in enumerate(self.items)
         )
-        frame = session.read(f"SELECT {selected} FROM {rest}", [item[-1] for item in self.items])
+        try:
+            frame = session.read(f"SELECT {selected} FROM {rest}", [i[-1] for i in self.items])
+        except TimvError as error:
+            named = re.sub(r"timv_(\d+)\b", lambda alias: self.items[int(alias[1])][1], str(error))
+            raise type(error)(named) from None
         parts: dict[str, dict[str, pd.Series]] = defaultdict(dict)
         for (part, name, *_), (_, cells) in zip(self.items, frame.items(), strict=True):
             parts[part][name] = cells

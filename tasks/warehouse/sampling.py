@@ -1,16 +1,30 @@
 """Repeatable samples of the whole source: a row is in if its key's hash is low enough."""
 
+from timv.schemas.job import Stage
 from timv.schemas.table import Column
-from timv.tasks.warehouse.connection import Session
+from timv.tasks.warehouse.connection import Session, Warehouse
+from timv.tasks.warehouse.expressions import Cells
 from timv.tasks.warehouse.reading import Rows, Selection
 
 RARE_ROWS = 60  # of each class, where there are that many
+CHECKED_ROWS = 20_000  # enough to judge a segment of 1%
 _MOST_CLASSES = 1000
 
 
 def sample_rows(session: Session, selection: Selection, share: float) -> Rows:
     where = "" if share >= 1 else f" WHERE {_luck(selection)} < {_threshold(share)}"
     return _read(session, selection, where)
+
+
+def sample_modelled(stage: Stage) -> Rows:
+    """The columns that the model reads, from the whole source, however few rows were staged."""
+    warehouse = Warehouse(stage.config)
+    selection = Selection(Cells(warehouse, stage.shape))
+    for name, role in stage.manifest.roles.items():
+        if role.is_modelled:
+            selection.add_values(stage.shape.by_name[name], role)
+    with warehouse.session() as session:
+        return sample_rows(session, selection, CHECKED_ROWS / max(stage.census.rows, 1))
 
 
 def sample_labelled(

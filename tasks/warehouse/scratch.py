@@ -1,12 +1,12 @@
 """A run's working tables, and clearing away what any run left behind."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from timv.schemas.errors import SnapshotLost
 from timv.schemas.job import Stage
-from timv.schemas.table import KNN_COLUMNS
+from timv.schemas.table import KNN_COLUMNS, Check, Column
 from timv.tasks.warehouse.connection import Session, Warehouse
-from timv.tasks.warehouse.expressions import Cells
+from timv.tasks.warehouse.expressions import Cells, flag
 from timv.tasks.warehouse.runs import latest_run
 from timv.tasks.warehouse.tables import Tables
 
@@ -103,6 +103,39 @@ class Scratch:
         if len(rows) != len(batch):
             raise SnapshotLost("the database lost this run's copy of the source")
         return rows
+
+    def broken_checks(self, checks: list[Check], batch: range, patch: "pd.DataFrame") -> list[Any]:
+        """The number of each patched row that would break a check, and a flag for each check.
+
+        Only the database knows what its SQL means, so it is asked, and keeps nothing.
+        """
+        dialect = self.warehouse.dialect
+        cells = ", ".join(
+            f"{self.completed(c)} AS {dialect.quote(c.name)}" for c in self.stage.shape.columns
+        )
+        rows = (
+            f"SELECT s.timv_row, {cells} FROM {self.rows} s JOIN {self.patch} p ON p.timv_row ="
+            f" s.timv_row WHERE s.timv_row BETWEEN {batch[0]} AND {batch[-1]}"
+        )
+        breaks = [f"NOT ({check.sql})" for check in checks]
+        # A check in SQLite may name its own table.
+        alias = dialect.quote(self.stage.config.source.table or "source")
+        with self.warehouse.session(writes=True, trial=True) as session:
+            if session.count(f"{self.batches} WHERE batch = 'fill {batch.start}'"):
+                # An earlier try uploaded this batch, and its rows are in the way.
+                session.run(
+                    f"DELETE FROM {self.patch} WHERE timv_row BETWEEN {batch[0]} AND {batch[-1]}"
+                )
+            session.write(self.patch, patch)
+            return session.rows(
+                f"SELECT timv_row, {', '.join(map(flag, breaks))} FROM ({rows}) {alias}"
+                f" WHERE {' OR '.join(breaks)}"
+            )
+
+    def completed(self, column: Column) -> str:
+        """The cell as it is published, from the stage `s` and the patch `p`."""
+        alias, cell = self.patched.get(column.name), self.cells.clean(column)
+        return f"COALESCE({cell}, p.{alias})" if alias else cell
 
     def upload(self, step: str, batch: range, frames: "dict[str, pd.DataFrame]") -> None:
         """All of a batch or none of it, and only once, however often the batch is retried."""

@@ -4,8 +4,8 @@ from uuid import uuid4
 
 from timv.schemas.config import Config, digest
 from timv.schemas.contract import Contract
-from timv.schemas.errors import TimvError, listed
-from timv.schemas.job import Stage
+from timv.schemas.errors import TimvError, Transient, listed
+from timv.schemas.job import TABLES_FORMAT, Stage
 from timv.schemas.manifest import Manifest
 from timv.schemas.table import Shape
 from timv.tasks.warehouse.catalogue import check_configuration, source_shape
@@ -17,11 +17,15 @@ from timv.tasks.warehouse.runs import latest_run
 from timv.tasks.warehouse.scratch import Scratch
 from timv.tasks.warehouse.tables import Tables
 
+# The stage has a column for each SQL condition: one of these, then its column's place.
+MAY_FILL, NOT_APPLICABLE = "timv_may_fill_", "timv_not_applicable_"
+
 
 def stage_source(config: Config, manifest: Manifest, dry_run: bool, full: bool) -> Stage:
     warehouse, run_id = Warehouse(config), uuid4().hex
     tables = Tables(warehouse)
     with warehouse.session(writes=True) as session:
+        source = warehouse.source
         shape = source_shape(session, manifest.shape)
         warnings = check_model(manifest, warehouse, shape)
         check_configuration(session, shape)
@@ -32,7 +36,7 @@ def stage_source(config: Config, manifest: Manifest, dry_run: bool, full: bool) 
             manifest.version,
             settings,
         )
-        cells, rows = Cells(warehouse, shape), warehouse.source
+        cells, rows = Cells(warehouse, shape), source
         replaced = published = previous.census.rows if previous else 0
         incremental = bool(config.source.updated_at and unchanged and is_whole and not full)
         # If someone else has deleted or added rows, only a rebuild puts things right.
@@ -47,7 +51,9 @@ def stage_source(config: Config, manifest: Manifest, dry_run: bool, full: bool) 
         staged, oddities = take_census(session, cells, tables.scratch(run_id, "stage"))
         census, whole = staged, tables.scratch(run_id, "stage")
         if incremental:
-            census, whole = take_census(session, cells, warehouse.source)[0], warehouse.source
+            census, whole = take_census(session, cells, source)[0], source
+        if warehouse.source != source:
+            raise Transient("the source's files changed while they were being read")
         check_key(session, cells, whole, census)
         census = census.model_copy(update={"rows": published - replaced + staged.rows})
         stage = Stage(
@@ -93,17 +99,19 @@ def conditions(config: Config, shape: Shape) -> dict[str, str]:
     for place, column in enumerate(shape.columns):
         rules = config.rules(column.name)
         if rules.fill_where:
-            found[f"timv_may_fill_{place}"] = rules.fill_where
+            found[f"{MAY_FILL}{place}"] = rules.fill_where
         if rules.not_applicable not in ("auto", False):
-            found[f"timv_not_applicable_{place}"] = str(rules.not_applicable)
+            found[f"{NOT_APPLICABLE}{place}"] = str(rules.not_applicable)
     return found
 
 
 def _governing(config: Config) -> list[object]:
     return [
+        TABLES_FORMAT,
         config.training_settings(),
+        config.source.csv.model_dump(),
         {name: rules.model_dump(exclude_defaults=True) for name, rules in config.columns.items()},
-        config.model.draws,
+        config.model.model_dump(include={"draws", "min_confidence", "fill_blocks"}),
         config.source.updated_at,
     ]
 

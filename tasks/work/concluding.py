@@ -4,13 +4,16 @@ from datetime import UTC, datetime
 
 from timv.schemas.job import Published, Stage
 from timv.schemas.records import Scored, Tally
+from timv.tasks.checks.drift import find_drift, is_cooling_down
+from timv.tasks.checks.outage import accepted_baseline, tolerated_as_empty
+from timv.tasks.profiling.questions import open_questions
 from timv.tasks.store import pointer
 from timv.tasks.store.versions import Store
 from timv.tasks.warehouse.outputs import layouts
 from timv.tasks.warehouse.publishing import publish_run
+from timv.tasks.warehouse.sampling import sample_modelled
 from timv.tasks.warehouse.scratch import Scratch
-from timv.tasks.work.findings import find_drift, is_cooling_down
-from timv.tasks.work.policy import notes
+from timv.tasks.work.policy import every_note
 from timv.tasks.work.trained import Trained
 
 
@@ -40,13 +43,17 @@ def conclude(stage: Stage, tally: Tally, accept_change: bool) -> Scored:
         tally=tally,
         findings=findings,
         retrain_asked_at=now if asks else asked_at,
+        emptied=tolerated_as_empty(stage, accept_change),
     )
     if not stage.dry_run:
-        publish_run(scratch, run, notes(stage, trained))
+        publish_run(scratch, run, every_note(stage, trained))
         if accept_change:
-            pointer.accept(Store(config), stage.source, stage.census)
+            roles, rows = stage.manifest.roles, sample_modelled(stage)
+            baseline = accepted_baseline(stage.source, stage.census, roles, rows)
+            pointer.accept(Store(config), baseline.model_copy(update={"at": now}))
     return Scored(
-        output=config.output.label,
+        output=config.output.label
+        + (f" in {config.output.file_name}" if config.source.path else ""),
         version=run.version,
         published=not stage.dry_run,
         incremental=stage.incremental,
@@ -56,4 +63,5 @@ def conclude(stage: Stage, tally: Tally, accept_change: bool) -> Scored:
         findings=findings,
         asks_for_retrain=asks,
         warnings=stage.warnings,
+        questions=open_questions(stage.manifest.roles, config),
     )

@@ -41,7 +41,7 @@ def parse_config(settings: dict[str, Any], path: Path) -> Config:
 def _first_fault(error: ValidationError) -> str:
     fault = error.errors(include_input=False)[0]
     place = [str(part) for part in fault["loc"]]
-    key = ".".join(place[: 3 if place[:1] == ["columns"] else 2])
+    key = ".".join(place[: 3 if place[0:1] == ["columns"] or place[1:2] == ["csv"] else 2])
     message = re.sub("^Value error, ", "", fault["msg"])
     if fault["type"] == "missing":
         return f"{key} is required"

@@ -8,17 +8,18 @@ import pandas as pd
 import pyarrow as pa
 
 from timv.schemas.job import Stage
-from timv.schemas.notes import Outcome, note_of
+from timv.schemas.notes import GUESSED, Outcome, note_of
 from timv.schemas.records import ColumnTally, Tally
+from timv.tasks.checks.drift import profile
 from timv.tasks.warehouse.reading import Rows, Selection
 from timv.tasks.warehouse.scratch import Scratch
 from timv.tasks.warehouse.staging import conditions
-from timv.tasks.work.guesses import Guesses, as_texts, decoded
-from timv.tasks.work.policy import held_back, reason_for, segments_of
+from timv.tasks.work.facts import Facts
+from timv.tasks.work.guesses import as_texts
+from timv.tasks.work.policy import estimated, reason_for, settle
 from timv.tasks.work.trained import Trained
 from timv.tasks.work.validation import judge, needs_values
-from timv_core.arrays import Floats, Indices
-from timv_core.columns import UNSEEN, CategoryColumn
+from timv_core.arrays import Flags, Floats, Indices
 
 _PROFILED_ROWS = 200_000  # of the whole run; more would not change a histogram
 
@@ -29,9 +30,12 @@ class _Gaps:
 
     rows: Indices
     outcomes: Indices
-    texts: pa.Array  # null where the gap stays
+    texts: pa.Array  # the fill or the guess, if there is one
     certainty: Floats  # confidence, low and high
-    values: Floats  # encoded, of the gaps that are filled
+
+    @property
+    def is_filled(self) -> Flags:
+        return self.outcomes == Outcome.FILLED
 
 
 def fill_batch(stage: Stage, batch: range) -> Tally:
@@ -45,21 +49,14 @@ def fill_batch(stage: Stage, batch: range) -> Tally:
     tally = Tally(rows=len(read), rejected=len(refusals), breaches=verdict.breaches)
     frames = {scratch.refusals: refusals}
     if len(rows):
-        wanted = {
-            name for name in scratch.patched if not held_back(name, stage.manifest, stage.config)
-        }
-        gates = {
-            trained.fill.encoding.names[s.gate]
-            for n in trained.segments
-            for s in segments_of(n, trained, stage.config)
-        }
-        guesses = Guesses(rows, wanted | gates, trained, stage.manifest, stage.config)
-        gaps = _settle(stage, trained, rows, guesses, wanted)
+        facts = Facts(stage, trained, rows, [n for n in estimated(stage) if n in scratch.patched])
+        gaps = {n: _settled(n, stage, facts) for n in stage.shape.by_name if len(facts.gaps(n))}
+        _obey_checks(scratch, batch, rows, gaps)
         frames |= {
             scratch.patch: _patch(scratch, rows, gaps),
             scratch.gaps: _provenance(stage, rows, gaps),
         }
-        tally = tally.model_copy(update={"columns": _tallies(stage, trained, guesses, gaps)})
+        tally = tally.model_copy(update={"columns": _tallies(stage, facts, gaps)})
     scratch.upload("fill", batch, frames)
     return tally
 
@@ -83,54 +80,44 @@ def _selection(scratch: Scratch) -> Selection:
     return selection
 
 
-def _settle(
-    stage: Stage, trained: Trained, rows: Rows, guesses: Guesses, wanted: set[str]
-) -> dict[str, _Gaps]:
-    found, names, roles = {}, trained.fill.encoding.names, stage.manifest.roles
-    proposed = {
-        name: decoded(
-            fills.values, trained.fill.column(name), stage.shape.by_name[name], roles[name]
+def _settled(name: str, stage: Stage, facts: Facts) -> _Gaps:
+    rows, outcomes = facts.gaps(name), settle(name, stage, facts)
+    texts, certainty = pa.nulls(len(rows), pa.large_string()), np.full((3, len(rows)), np.nan)
+    if (guessed := np.isin(outcomes, GUESSED)).any():
+        fills, texts = (
+            facts.guesses.fills[name],
+            as_texts(facts.proposals[name], stage.shape.by_name[name]),
         )
-        for name, fills in guesses.fills.items()
-        if name in wanted
-    }
-    unfit = stage.contract.breaches(pd.DataFrame(proposed), outgoing=True)
-    for place, column in enumerate(stage.shape.columns):
-        name, role = column.name, stage.manifest.role(column.name)
-        if not len(gaps := np.flatnonzero(rows.gaps(name))):
-            continue
-        outcomes, certainty = np.full(len(gaps), Outcome.HELD_BACK), np.full((3, len(gaps)), np.nan)
-        texts, values = pa.nulls(len(gaps), pa.large_string()), np.empty(0)
-        if name in wanted:
-            fills, outcomes[:] = guesses.fills[name], Outcome.FILLED
-            outcomes[unfit["row"][unfit["column"] == name]] = Outcome.BREAKS_CONTRACT
-        if (may_fill := rows.extras.get(f"timv_may_fill_{place}")) is not None:
-            outcomes[may_fill.isna().to_numpy()[gaps]] = Outcome.OUTSIDE_FILL_WHERE
-        if (stated := rows.extras.get(f"timv_not_applicable_{place}")) is not None:
-            outcomes[stated.notna().to_numpy()[gaps]] = Outcome.STATED_NOT_APPLICABLE
-        for number, segment in reversed(list(enumerate(segments_of(name, trained, stage.config)))):
-            inside = segment.holds(guesses.completed(segment.gate, names[segment.gate])[gaps])
-            outcomes[inside] = Outcome.NOT_APPLICABLE + number
-        if (filled := outcomes == Outcome.FILLED).any():
-            texts = as_texts(proposed[name], column).take(
-                pa.array(np.arange(len(gaps)), mask=~filled)
-            )
-            values = fills.values[filled]
-            certainty[0, filled] = np.round(fills.confidence[filled], 4)
-            if role.use == "number":
-                certainty[1:, filled] = np.array([fills.low, fills.high])[:, filled]
-        found[name] = _Gaps(gaps, outcomes, texts, certainty, values)
-    return found
+        texts = texts.take(pa.array(np.arange(len(rows)), mask=~guessed))
+        certainty[0, guessed] = np.round(fills.confidence[guessed], 4)
+        if stage.manifest.roles[name].use == "number":
+            certainty[1:, guessed] = np.array([fills.low, fills.high])[:, guessed]
+    return _Gaps(rows, outcomes, texts, certainty)
+
+
+def _obey_checks(scratch: Scratch, batch: range, rows: Rows, gaps: dict[str, _Gaps]) -> None:
+    """Withhold the fills that a broken check reads. That may break another, so ask again."""
+    filled = {name for name, column in gaps.items() if column.is_filled.any()}
+    checks = [c for c in scratch.stage.shape.constraints.checks if filled & set(c.columns)]
+    numbers, changed = _numbers(rows), bool(checks)
+    while changed:
+        broken, changed = scratch.broken_checks(checks, batch, _patch(scratch, rows, gaps)), False
+        for place, check in enumerate(checks, 1):
+            offenders = np.isin(numbers, [row[0] for row in broken if row[place]])
+            for column in (gaps[name] for name in check.columns if name in gaps):
+                withheld = column.is_filled & offenders[column.rows]
+                column.outcomes[withheld] = Outcome.BREAKS_CONSTRAINT
+                changed |= bool(withheld.any())
 
 
 def _patch(scratch: Scratch, rows: Rows, gaps: dict[str, _Gaps]) -> pd.DataFrame:
     """A row for each source row that gets a fill."""
     places, touched = {}, np.zeros(len(rows), bool)
     for name, column in gaps.items():
-        if len(column.values):
+        if len(filled := np.flatnonzero(column.is_filled)):
             places[name] = np.full(len(rows), -1)
-            places[name][column.rows] = np.arange(len(column.rows))
-            touched[column.rows[column.outcomes == Outcome.FILLED]] = True
+            places[name][column.rows[filled]] = filled
+            touched[column.rows[filled]] = True
     patch = {"timv_row": _numbers(rows)[touched]}
     for name, place in places.items():
         chosen = place[touched]
@@ -162,31 +149,17 @@ def _provenance(stage: Stage, rows: Rows, gaps: dict[str, _Gaps]) -> pd.DataFram
     return pd.DataFrame(record, copy=False)
 
 
-def _tallies(
-    stage: Stage, trained: Trained, guesses: Guesses, gaps: dict[str, _Gaps]
-) -> dict[str, ColumnTally]:
-    tallies = {}
+def _tallies(stage: Stage, facts: Facts, gaps: dict[str, _Gaps]) -> dict[str, ColumnTally]:
+    tallies, fills = {}, {}
     for name, column in gaps.items():
         left: Counter[str] = Counter()
         for outcome, count in enumerate(np.bincount(column.outcomes).tolist()):
             if count and (reason := reason_for(outcome, name, stage)):
                 left[reason] += count
-        tallies[name] = ColumnTally(filled=len(column.values), left=left)
-    for treatment, histogram, values in zip(
-        trained.fill.encoding.columns, trained.histograms, guesses.values, strict=True
-    ):
-        fills = gaps[treatment.name].values if treatment.name in gaps else values[:0]
-        observed, filled = (
-            histogram.count(treatment, _thinned(part, stage)).tolist() for part in (values, fills)
-        )
-        unseen = int(np.sum(values == UNSEEN)) if isinstance(treatment, CategoryColumn) else 0
-        profile = ColumnTally(unseen=unseen, observed_bins=observed, filled_bins=filled)
-        tallies[treatment.name] = tallies.get(treatment.name, ColumnTally()) + profile
-    return tallies
-
-
-def _thinned(values: Floats, stage: Stage) -> Floats:
+        tallies[name] = ColumnTally(filled=int(column.is_filled.sum()), left=left)
+        if tallies[name].filled:
+            fills[name] = facts.guesses.fills[name].values[column.is_filled]
     share = _PROFILED_ROWS / stage.staged.rows
-    if share >= 1 or not len(values):
-        return values
-    return values[np.random.default_rng(0).integers(len(values), size=int(len(values) * share) + 1)]
+    for name, found in profile(facts.trained, facts.guesses.values, fills, share).items():
+        tallies[name] = tallies.get(name, ColumnTally()) + found
+    return tallies

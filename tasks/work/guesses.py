@@ -54,7 +54,9 @@ def decoded(values: Floats, treatment: columns.Column, column: Column, role: Rol
             EPOCH + pd.to_timedelta(pd.Series(np.round(values) * step.total_seconds()), "s")
         ).dt.strftime(form)
     if column.scale is not None:
-        values = np.round(values, min(column.scale, 15)) + 0.0
+        # Where the places are finer than a double, there is nothing to round.
+        is_coarse = np.abs(values) * 10.0 ** min(column.scale, 300) < 2**53
+        values = np.where(is_coarse, np.round(values, min(column.scale, 300)), values) + 0.0
     return pd.Series(values.astype(np.float32).astype(np.float64) if column.is_single else values)
 
 

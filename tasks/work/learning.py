@@ -8,10 +8,12 @@ import numpy as np
 
 from timv.schemas.errors import TimvError
 from timv.schemas.manifest import Manifest, Trigger
-from timv.tasks.work.roles import MOSTLY_NULL, has_classes
+from timv.schemas.notes import MOSTLY_NULL
+from timv.tasks.checks.segments import segment_rates
+from timv.tasks.profiling.roles import has_classes
+from timv.tasks.profiling.structure import find_structure
 from timv.tasks.work.sample import Sample
 from timv.tasks.work.trained import Trained, model_frame
-from timv_core.applicability import find_segments
 from timv_core.columns import CategoryColumn, NumberColumn
 from timv_core.drift import Histogram
 from timv_core.filling import FillModel
@@ -28,8 +30,9 @@ class Candidate:
 def learn(sample: Sample, trigger: Trigger, progress: Callable[[float], None]) -> Candidate:
     config, roles = sample.config, sample.roles
     held_out = sample.is_held_out(sample.rows)
-    rows = sample.rows.take(np.flatnonzero(~held_out)[: config.model.training_rows])
-    modelled = [name for name, role in roles.items() if role.use != "passed" and not role.protected]
+    chosen = np.flatnonzero(~held_out)[: config.model.training_rows]
+    rows = sample.rows.take(chosen)
+    modelled = [name for name, role in roles.items() if role.is_modelled]
     targets = [
         n
         for n in modelled
@@ -38,12 +41,19 @@ def learn(sample: Sample, trigger: Trigger, progress: Callable[[float], None]) -
     barred = [name for name in modelled if not roles[name].is_predictor]
     frame = model_frame(rows, roles, modelled)
     fill = FillModel.fit(
-        frame, config.model.method, snap=True, targets=targets, barred=barred, progress=progress
+        frame,
+        config.model.method,
+        snap=True,
+        targets=targets,
+        barred=barred,
+        sentinels=sample.sentinels,
+        progress=progress,
     )
-    values = fill.encoding.values(frame)
-    gates = np.flatnonzero([name not in barred for name in fill.encoding.names])
-    segments = find_segments(fill.encoding, fill.encoding.table(values), gates) if values else {}
-    histograms = list(map(Histogram.fit, fill.encoding.columns, values))
+    encoding, values = fill.encoding, fill.encoding.values(frame)
+    segments, roles = find_structure(rows, roles, sample.shape, config, encoding, values)
+    unused = np.setdiff1d(np.arange(len(sample.rows)), chosen, assume_unique=True)
+    others = encoding.values(model_frame(sample.rows.take(unused), roles, modelled))
+    histograms = list(map(Histogram.fit, encoding.columns, values, others))
     knn, keys = _neighbours(sample) if config.knn.enabled else (None, [])
     now = datetime.now(UTC)
     manifest = Manifest(
@@ -60,6 +70,7 @@ def learn(sample: Sample, trigger: Trigger, progress: Callable[[float], None]) -
         held_out_rows=int(held_out.sum()),
         proofs=fill.proofs,
         knn_proof=knn.proof if knn else None,
+        segment_rates=segment_rates(sample.rows, roles),
     )
     return Candidate(manifest, Trained(fill, segments, histograms, knn, keys))
 
@@ -80,7 +91,7 @@ def _neighbours(sample: Sample) -> tuple[NeighbourModel | None, list[str]]:
         target = (
             CategoryColumn.fit(name, cells)
             if has_classes(cells, config.rules(name))
-            else NumberColumn.fit(name, cells, False)
+            else NumberColumn.fit(name, cells, False, sample.sentinels.get(name, ()))
         )
         labels = target.encode(cells)
     model = NeighbourModel.fit(
@@ -91,5 +102,6 @@ def _neighbours(sample: Sample) -> tuple[NeighbourModel | None, list[str]]:
         metric=knn.metric,
         limit=knn.reference_rows,
         weights=rows.extras["weight"].to_numpy() if "weight" in rows.extras else None,
+        sentinels=sample.sentinels,
     )
     return model, rows.key_texts.iloc[model.origins].tolist()

@@ -1,67 +1,89 @@
-"""Which gaps are filled, and the reason given for each that is not."""
+"""How each gap is settled: whether it is filled, and if not, the reason that is given."""
 
+import numpy as np
 import pandas as pd
 
-from timv.schemas.config import Config
+from timv.schemas import notes
 from timv.schemas.job import Stage
-from timv.schemas.manifest import Manifest
-from timv.schemas.notes import Outcome, note_of
+from timv.schemas.notes import GUESSED, Outcome, note_of
+from timv.tasks.work.facts import Facts, segments_of
 from timv.tasks.work.trained import Trained
-from timv_core.segments import Segment
-
-NOT_APPLICABLE = "not applicable"
-_REASONS = {
-    Outcome.OUTSIDE_FILL_WHERE: "outside fill_where",
-    Outcome.BREAKS_CONTRACT: "the fill would break the contract",
-    Outcome.STATED_NOT_APPLICABLE: NOT_APPLICABLE,
-}
+from timv_core.arrays import Indices
 
 
-def held_back(name: str, manifest: Manifest, config: Config) -> str | None:
-    """Why no gap of the column is filled, or None if they may be."""
-    role, rules = manifest.role(name), config.rules(name)
+def settle(name: str, stage: Stage, facts: Facts) -> Indices:
+    """The outcome of each of the column's gaps. The first line that applies decides."""
+    config = stage.config
+    lines = {
+        # Not to be filled: the key or target, excluded by the configuration, or not applicable.
+        Outcome.EXCLUDED: bool(excluded(name, stage)),
+        Outcome.OUTSIDE_FILL_WHERE: facts.outside_fill_where(name),
+        Outcome.STATED_NOT_APPLICABLE: facts.stated_not_applicable(name),
+        **dict(enumerate(facts.in_segments(name), Outcome.NOT_APPLICABLE)),
+        # Not to be estimated: a held-back column, a row with no evidence, or a block.
+        Outcome.HELD_BACK: bool(held_back(name, stage)),
+        Outcome.NO_EVIDENCE: not config.fills_empty_rows(name) and facts.no_evidence(name),
+        Outcome.IN_A_BLOCK: not config.fills_blocks(name) and facts.in_a_block(name),
+        # Only a poor guess, or one that would be false.
+        Outcome.MAY_NOT_APPLY: facts.may_not_apply(name),
+        Outcome.NOTHING_LEARNED: facts.nothing_learned(name),
+        Outcome.LOW_CONFIDENCE: facts.low_confidence(name),
+        Outcome.LIKELY_SENTINEL: facts.guesses_a_sentinel(name),
+        Outcome.BREAKS_CONTRACT: facts.breaks_contract(name),
+    }
+    applies = [np.broadcast_to(line, len(facts.gaps(name))) for line in lines.values()]
+    # What is left gets its estimate, unless the source's own constraints refuse it.
+    return np.select(applies, list(lines), Outcome.FILLED)
+
+
+def excluded(name: str, stage: Stage) -> str | None:
+    role = stage.manifest.role(name)
     if role.protected:
         return role.held_back
-    if rules.fill is False:
-        return "fill = false"
-    if name not in manifest.proofs:
-        return role.held_back or "not learnable"
-    return None if rules.asks_for_fills else role.held_back
+    return notes.FILL_FALSE if stage.config.rules(name).fill is False else None
 
 
-def segments_of(name: str, trained: Trained, config: Config) -> list[Segment]:
-    return trained.segments.get(name, []) if config.rules(name).not_applicable == "auto" else []
+def held_back(name: str, stage: Stage) -> str | None:
+    """Why no gap of the column is estimated, or None if they may be."""
+    role = stage.manifest.role(name)
+    if forbidden := stage.shape.constraints.forbids_fills(name):
+        return forbidden
+    if name not in stage.manifest.proofs:
+        return role.held_back or notes.NEVER_OBSERVED
+    return None if stage.config.rules(name).asks_for_fills else role.held_back
+
+
+def estimated(stage: Stage) -> list[str]:
+    """The columns whose gaps may get an estimate."""
+    return [n for n in stage.shape.by_name if not excluded(n, stage) and not held_back(n, stage)]
 
 
 def reason_for(outcome: int, name: str, stage: Stage) -> str | None:
     """It quotes no value, so it may be shown outside the warehouse."""
-    if outcome == Outcome.FILLED:
-        return None
+    if outcome == Outcome.EXCLUDED:
+        return excluded(name, stage)
     if outcome == Outcome.HELD_BACK:
-        return held_back(name, stage.manifest, stage.config)
-    return NOT_APPLICABLE if outcome >= Outcome.NOT_APPLICABLE else _REASONS[Outcome(outcome)]
+        return held_back(name, stage)
+    return notes.REASONS.get(Outcome(min(outcome, Outcome.NOT_APPLICABLE)))
 
 
-def notes(stage: Stage, trained: Trained) -> pd.DataFrame:
+def every_note(stage: Stage, trained: Trained) -> pd.DataFrame:
     """Every note that this model and configuration can give, so incremental runs need add none."""
     rows = []
     for place, name in enumerate(stage.shape.by_name):
-        segments = segments_of(name, trained, stage.config)
-        for outcome in range(Outcome.NOT_APPLICABLE + len(segments)):
-            reason, proof = reason_for(outcome, name, stage), stage.manifest.proofs.get(name)
-            if outcome >= Outcome.NOT_APPLICABLE:
-                where = segments[outcome - Outcome.NOT_APPLICABLE].describe(trained.fill.encoding)
-                reason = f"{reason}: never observed where {where}"
-            method = proof.method if proof and outcome == Outcome.FILLED else None
-            rows.append(
-                (
-                    stage.generation,
-                    note_of(place, outcome),
-                    name,
-                    reason,
-                    method,
-                    stage.manifest.version,
-                )
-            )
-    columns = ["generation", "note", "column_name", "reason", "method", "model_version"]
-    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[2:], "str"))
+        reasons = {
+            int(outcome): reason_for(outcome, name, stage)
+            for outcome in Outcome
+            if outcome != Outcome.NOT_APPLICABLE
+        }
+        segments = segments_of(name, trained, stage)
+        for outcome, segment in enumerate(segments, Outcome.NOT_APPLICABLE):
+            where = segment.describe(trained.fill.encoding)
+            reasons[outcome] = f"{reason_for(outcome, name, stage)}: never observed where {where}"
+        proof = stage.manifest.proofs.get(name)
+        for outcome, reason in reasons.items():
+            method = proof.method if proof and outcome in GUESSED else None
+            rows.append((note_of(place, outcome), name, reason, method))
+    frame = pd.DataFrame(rows, columns=["note", "column_name", "reason", "method"])
+    frame = frame.assign(generation=stage.generation, model_version=stage.manifest.version)
+    return frame.astype({"reason": "str", "method": "str"})

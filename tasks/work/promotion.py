@@ -70,12 +70,7 @@ def contests(
 ) -> tuple[Contest | None, Contest | None]:
     """Of the fills and of the KNN predictions, on rows that neither model trained on."""
     models = [model for model in (holder, challenger) if model]
-    roles = {
-        n: r
-        for model in models
-        for n, r in model.manifest.roles.items()
-        if r.use != "passed" and not r.protected
-    }
+    roles = {n: r for model in models for n, r in model.manifest.roles.items() if r.is_modelled}
     rows = sample.rows.take(sample.is_held_out(sample.rows))
     if not len(rows):
         return None, None

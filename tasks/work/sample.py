@@ -7,6 +7,7 @@ import numpy as np
 from timv.schemas.config import Config
 from timv.schemas.contract import Contract
 from timv.schemas.errors import TimvError
+from timv.tasks.profiling.roles import declared_roles, has_classes, is_asked_for, observed_roles
 from timv.tasks.warehouse.catalogue import check_configuration, source_shape
 from timv.tasks.warehouse.census import check_key, take_census
 from timv.tasks.warehouse.connection import Warehouse
@@ -16,9 +17,7 @@ from timv.tasks.warehouse.reading import Rows, Selection, identities
 from timv.tasks.warehouse.runs import latest_run
 from timv.tasks.warehouse.sampling import sample_labelled, sample_rows
 from timv.tasks.warehouse.tables import Tables
-from timv.tasks.work.outage import check_rejects
-from timv.tasks.work.roles import declared_roles, has_classes, is_asked_for, observed_roles
-from timv.tasks.work.validation import judge, needs_values
+from timv.tasks.work.validation import check_rejects, judge, needs_values
 from timv_core.arrays import Flags
 
 _HELD_OUT_ONE_IN = 10
@@ -39,19 +38,29 @@ class Sample:
             self.last_run = latest_run(session, Tables(warehouse))
             check_ownership(session, Tables(warehouse), self.shape, self.last_run)
             cells = Cells(warehouse, self.shape)
-            self.census, _ = take_census(session, cells, warehouse.source)
+            self.census, self._oddities = take_census(session, cells, warehouse.source)
             check_key(session, cells, warehouse.source, self.census)
-            self.roles = declared_roles(self.shape, config)
             share = wanted / max(self.census.rows, 1)
-            self.rows = self.labelled = sample_rows(session, self._selection(cells), share)
+            self.roles = declared = declared_roles(self.shape, config)
+            self.rows = sample_rows(session, self._selection(cells), share)
+            roles = observed_roles(declared, self.shape, self.rows.values, config, self.census.rows)
+            # Numbers that prove to be codes are read again as text, and the other way round.
+            rereads = {
+                name: role
+                for name, role in roles.items()
+                if {role.use, declared[name].use} == {"number", "category"}
+            }
+            if rereads:
+                self.roles = declared | rereads
+                self.rows = sample_rows(session, self._selection(cells), share)
+            self.labelled = self.rows
             if (target := config.model.target) and config.knn.enabled and share < 1:
                 classes = has_classes(self.rows.values[target], config.rules(target))
                 size = int(config.knn.reference_rows * 1.15)
                 self.labelled = sample_labelled(
                     session, self._selection(cells), self.shape.by_name[target], classes, size
                 )
-        self.contract = Contract.of(self.shape, config)
-        self.roles = observed_roles(self.roles, self.rows.values, config, self.census.rows)
+        self.contract, self.roles = Contract.of(self.shape, config), roles
 
     def validated(self) -> Self:
         """Drop the rows that break the contract."""
@@ -66,6 +75,15 @@ class Sample:
         if not len(self.rows):
             raise TimvError("every row of the source breaks the contract")
         return self
+
+    @property
+    def sentinels(self) -> dict[str, list[float]]:
+        """The likely ones of each number column, which no model may learn from."""
+        return {
+            name: [float(value) for value in role.sentinels]
+            for name, role in self.roles.items()
+            if role.use == "number"
+        }
 
     def is_held_out(self, rows: Rows) -> Flags:
         """By the key's hash, so no version trains on them. Duplicate rows stay together."""
@@ -86,5 +104,9 @@ class Sample:
                     or self.config.rules(column.name).allowed
                 )
                 selection.add_values(column, role, shorten=column.kind == "text" and not whole)
+            elif self.census.gaps[column.name]:
+                selection.add_gaps(column)
+            if column.name in self._oddities.disguised:
+                selection.add_originals(column)
             selection.add_stray(column)
         return selection

@@ -14,12 +14,12 @@ from timv.schemas.table import Role
 from timv.tasks.store.versions import Store
 from timv.tasks.warehouse.reading import Rows, identities
 from timv_core import packing
-from timv_core.segments import Segment
 from timv_core.archive import UnreadableModel
 from timv_core.arrays import Indices
 from timv_core.drift import Histogram
 from timv_core.filling import FillModel
 from timv_core.scoring import NeighbourModel
+from timv_core.segments import Segment
 
 EPOCH = pd.Timestamp(0, tz="UTC").as_unit("us")
 STEPS = {"date": pd.Timedelta(days=1), "timestamp": pd.Timedelta(seconds=1)}

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from timv.schemas.config import Config
 from timv.schemas.contract import Contract
+from timv.schemas.errors import TimvError
 from timv.schemas.table import Column, Role
 from timv.tasks.warehouse.expressions import Cells
 from timv.tasks.warehouse.reading import Rows
@@ -43,3 +45,13 @@ def judge(contract: Contract, rows: Rows) -> Verdict:
     return Verdict(
         accepted, reasons.astype("str").str.removesuffix("; "), dict(Counter(breaches["reason"]))
     )
+
+
+def check_rejects(config: Config, rows: int, rejected: int, breaches: dict[str, int]) -> None:
+    if rejected > config.checks.max_rejected * rows:
+        commonest = sorted(breaches, key=lambda reason: -breaches[reason])[:3]
+        causes = "; ".join(f"{reason} in {breaches[reason]:,}" for reason in commonest)
+        raise TimvError(
+            f"{rejected:,} of {rows:,} rows break the contract ({causes}), which is more than"
+            f" checks.max_rejected = {config.checks.max_rejected:g}. Nothing was changed"
+        )

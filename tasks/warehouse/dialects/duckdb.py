@@ -18,7 +18,8 @@ class DuckDB(Dialect):
     driver = "duckdb"
     extra = "duckdb"
     modules = ("duckdb", "duckdb_sqlalchemy")
-    is_file = True
+    syntax = "duckdb"
+    is_file = reads_files = True
     transient = "Could not set lock|[Cc]onflict"
     longest_name = 1000
 
@@ -40,9 +41,21 @@ class DuckDB(Dialect):
     def describe(self, session: "Session", namespace: str | None, table: str) -> list[Column]:
         return self.describe_query(session, session.warehouse.relation(namespace, table))
 
+    def definitions(self, session: "Session", namespace: str | None, table: str) -> list[str]:
+        schema = self.literal(namespace) if namespace else "current_schema()"
+        where = f"schema_name = {schema} AND table_name = {self.literal(table)}"
+        found = (f"SELECT sql FROM duckdb_{part}() WHERE {where}" for part in ("tables", "indexes"))
+        return [sql for (sql,) in session.rows(" UNION ALL ".join(found))]
+
     def describe_query(self, session: "Session", query: str) -> list[Column]:
         return [
-            typed(name, declared, nullable=nullable == "YES", is_single=declared == "FLOAT")
+            typed(
+                name,
+                declared,
+                self.syntax,
+                nullable=nullable == "YES",
+                is_single=declared == "FLOAT",
+            )
             for name, declared, nullable, *_ in session.rows(f"DESCRIBE SELECT * FROM {query} q")
         ]
 

@@ -21,6 +21,7 @@ class MySQL(Dialect):
     driver = "mysql+pymysql"
     extra = "mysql"
     modules = ("pymysql",)
+    syntax = "mysql"
     joins_need_indexes = True
     transient = r"\b(1040|1053|1205|1213|1927|2002|2003|2006|2013)\b:"
 
@@ -53,6 +54,9 @@ class MySQL(Dialect):
     def text(self, cell: str) -> str:
         return f"CAST({cell} AS CHAR CHARACTER SET utf8mb4) COLLATE utf8mb4_bin"
 
+    def matches(self, text: str, pattern: str) -> str:
+        return f"{text} REGEXP {self.literal(f'^({pattern})$')}"
+
     def fingerprint(self, cell: str, column: Column) -> str:
         opaque = column.kind in ("binary", "other")
         return super().fingerprint(f"HEX({cell})" if opaque else cell, column)
@@ -80,11 +84,16 @@ class MySQL(Dialect):
             typed(
                 name,
                 declared + (f" COLLATE {collation}" if collation else ""),
+                self.syntax,
                 nullable=nullable == "YES",
                 is_single=declared.startswith("float"),
             )
             for name, declared, collation, nullable, *_ in listing
         ]
+
+    def definitions(self, session: "Session", namespace: str | None, table: str) -> list[str]:
+        (found,) = session.rows(f"SHOW CREATE TABLE {session.warehouse.relation(namespace, table)}")
+        return [found[1]]
 
     def read(
         self, connection: Connection, url: URL, sql: str, fields: list[Field]

@@ -17,17 +17,21 @@ if TYPE_CHECKING:
 Field = Literal["number", "text", "key"]  # how a selected column arrives; a key arrives as it is
 
 _FETCHED_CELLS = 500_000
+_NUMERAL = "[-+]?([0-9]{1,99}[.]?[0-9]{0,99}|[.][0-9]{1,99})([eE][-+]?[0-9]{1,2})?"
 
 
 class Dialect:
     driver: str | None = None  # the SQLAlchemy driver that timv uses, whichever the URL names
     extra: str | None = None  # of timv's, which installs `modules`
     modules: tuple[str, ...] = ()
+    syntax: str | None = None  # sqlglot's name for the dialect
     connect_args: ClassVar[dict[str, Any]] = {}
     is_file = False
+    reads_files = False  # its queries can read CSV and Parquet
     one_at_a_time = False  # even readers and a writer get in each other's way
     loose_types = False  # a cell may hold what its column's type does not allow
     joins_need_indexes = False
+    replaces_views = True  # has CREATE OR REPLACE VIEW
     sweeps_beside_publishing = False
     transient = r"^08|^40001"  # searched for in an error's SQLSTATE and message
     longest_name = 63  # in bytes
@@ -60,9 +64,28 @@ class Dialect:
     def number(self, cell: str) -> str:
         return f"CAST({cell} AS {self.double_type})"
 
-    def numeric(self, cell: str) -> str:
-        """A cell of a number column, ready to be compared with a number."""
+    def in_double_range(self, cell: str, column: Column) -> str:
+        """A cell of a number column, such that `number` cannot fail on it."""
         return cell
+
+    def matches(self, text: str, pattern: str) -> str:
+        """Whether the whole text fits the regular expression."""
+        return f"{text} ~ {self.literal(f'^({pattern})$')}"
+
+    def is_text(self, cell: str) -> str:
+        """Whether a cell that may hold text does. It spares the others a slower test."""
+        return f"{cell} IS NOT NULL"
+
+    def is_numeral(self, cell: str) -> str:
+        """Whether a cell that may hold text holds a number."""
+        return self.matches(self.trimmed(cell), _NUMERAL)
+
+    def trimmed(self, cell: str) -> str:
+        return f"TRIM({self.text(cell)})"
+
+    def numeral(self, cell: str) -> str:
+        """The number in a cell that `is_numeral`."""
+        return self.number(self.trimmed(cell))
 
     def key(self, cell: str, column: Column) -> str:
         """A key as it is read, such that writing it back gives the same value."""
@@ -79,10 +102,6 @@ class Dialect:
         """Whether a cell of a number column is a gap, though not NULL."""
         return None
 
-    def is_stray(self, cell: str) -> str | None:
-        """Whether a cell of a number column holds something else."""
-        return None
-
     def index(self, name: str, table: str, columns: dict[str, Column]) -> str:
         return f"CREATE INDEX {name} ON {table} ({', '.join(map(self.quote, columns))})"
 
@@ -90,9 +109,13 @@ class Dialect:
         found = inspect(session.connection).get_columns(table, namespace)
         names = (column["type"].compile(session.connection.dialect) for column in found)
         return [
-            typed(c["name"], name, nullable=c["nullable"])
+            typed(c["name"], name, self.syntax, nullable=c["nullable"])
             for c, name in zip(found, names, strict=True)
         ]
+
+    def definitions(self, session: "Session", namespace: str | None, table: str) -> list[str]:
+        """CREATE TABLE and CREATE INDEX statements that show the table's constraints."""
+        return []
 
     def describe_query(self, session: "Session", query: str) -> list[Column]:
         name = f"timv_probe_{uuid4().hex[:8]}"

@@ -22,21 +22,46 @@ _SETTINGS = (
     "SET LOCAL work_mem = '128MB'",
     "SET LOCAL default_statistics_target = 10",  # a small sample is enough to plan by
 )
+# A domain may stand on another domain, so each column's type is followed down to its base.
 _COLUMNS = """
+    WITH RECURSIVE types AS (
+        SELECT attnum, atttypid AS oid, atttypmod AS size, ARRAY[]::oid[] AS domains
+        FROM pg_attribute WHERE attrelid = {0}::regclass AND attnum > 0 AND NOT attisdropped
+        UNION ALL
+        SELECT attnum, typbasetype, typtypmod, domains || oid
+        FROM types JOIN pg_type USING (oid) WHERE typtype = 'd'
+    )
     SELECT a.attname,
            format_type(a.atttypid, a.atttypmod),
            CASE WHEN a.attcollation <> t.typcollation THEN a.attcollation::regcollation::text END,
-           format_type(base.oid, CASE WHEN t.typtype = 'd' THEN t.typtypmod ELSE a.atttypmod END),
+           format_type(base.oid, types.size),
+           base.typcategory,
            NOT a.attnotnull,
            (SELECT array_agg(enumlabel::text ORDER BY enumsortorder)
             FROM pg_enum WHERE enumtypid = base.oid),
-           base.typtype = 'b' OR base.typtype = 'd'
-    FROM pg_attribute a
+           EXISTS (SELECT FROM pg_type WHERE oid = ANY(types.domains) AND typnotnull),
+           ARRAY(SELECT pg_get_expr(conbin, 0) FROM pg_constraint
+                 WHERE contypid = ANY(types.domains) AND contype = 'c' ORDER BY conname)
+    FROM types
+    JOIN pg_attribute a ON a.attrelid = {0}::regclass AND a.attnum = types.attnum
     JOIN pg_type t ON t.oid = a.atttypid
-    JOIN pg_type base ON base.oid = CASE WHEN t.typtype = 'd' THEN t.typbasetype ELSE t.oid END
-    WHERE a.attrelid = {}::regclass AND a.attnum > 0 AND NOT a.attisdropped
+    JOIN pg_type base ON base.oid = types.oid AND base.typtype <> 'd'
     ORDER BY a.attnum
 """
+_DEFINITIONS = """
+    SELECT 'CREATE TABLE t (' || pg_get_constraintdef(oid) || ')'
+    FROM pg_constraint WHERE conrelid = {0}::regclass AND contype = 'c'
+    UNION ALL
+    SELECT format('CREATE TABLE t ("%s" AS (%s))',
+                  replace(attname, '"', '""'), pg_get_expr(adbin, adrelid))
+    FROM pg_attribute JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    WHERE attrelid = {0}::regclass AND attgenerated <> ''
+    UNION ALL
+    SELECT pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = {0}::regclass
+    ORDER BY 1
+"""
+# By pg_type.typcategory. These may be called anything, so their names are not parsed.
+_KINDS = {"S": "text", "E": "text", "A": "other", "C": "other"}
 
 
 class PostgreSQL(Dialect):
@@ -44,6 +69,7 @@ class PostgreSQL(Dialect):
     extra = "postgres"
     modules = ("psycopg", "adbc_driver_postgresql")
     connect_args: ClassVar[dict[str, Any]] = {"connect_timeout": 20}
+    syntax = "postgres"
     sweeps_beside_publishing = True
     transient = (
         r"^(08|57P0|40001|40P01|53300|55P03)"
@@ -67,6 +93,14 @@ class PostgreSQL(Dialect):
     def literal(self, text: str) -> str:
         return "E" + super().literal(text.replace("\\", "\\\\"))
 
+    def in_double_range(self, cell: str, column: Column) -> str:
+        if column.kind != "decimal" or (column.limit or 1e300) < 1e300:
+            return cell
+        return (
+            f"CASE WHEN abs({cell}) > 1e300 THEN sign({cell}) * 1e300"
+            f" WHEN abs({cell}) < 1e-300 THEN 0 ELSE {cell} END"
+        )
+
     def key(self, cell: str, column: Column) -> str:
         return cell if column.kind == "integer" else self.text(cell)
 
@@ -76,15 +110,22 @@ class PostgreSQL(Dialect):
     def describe(self, session: "Session", namespace: str | None, table: str) -> list[Column]:
         relation = self.literal(session.warehouse.relation(namespace, table))
         columns = []
-        for name, declared, collation, plain, nullable, labels, simple in session.rows(
+        for name, declared, collation, plain, category, *rest in session.rows(
             _COLUMNS.format(relation)
         ):
-            facts = {} if simple else {"kind": "text" if labels else "other", "labels": labels}
+            facts = dict(
+                zip(("nullable", "labels", "forbids_null", "domain_checks"), rest, strict=True)
+            )
+            facts |= {"kind": _KINDS[category]} if category in _KINDS else {}
             declared += f" COLLATE {collation}" if collation else ""
             columns.append(
-                typed(name, declared, plain, nullable=nullable, is_single=plain == "real", **facts)
+                typed(name, declared, self.syntax, plain, is_single=plain == "real", **facts)
             )
         return columns
+
+    def definitions(self, session: "Session", namespace: str | None, table: str) -> list[str]:
+        relation = self.literal(session.warehouse.relation(namespace, table))
+        return [sql for (sql,) in session.rows(_DEFINITIONS.format(relation))]
 
     def read(
         self, connection: Connection, url: URL, sql: str, fields: list[Field]

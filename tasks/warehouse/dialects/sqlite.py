@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from timv.schemas.table import Column
 from timv.tasks.warehouse.dialects.portable import Dialect
-from timv.tasks.warehouse.dialects.types import typed
+from timv.tasks.warehouse.dialects.types import parsed, typed
 
 if TYPE_CHECKING:
     from timv.tasks.warehouse.connection import Session
@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 class SQLite(Dialect):
     driver = "sqlite"
     connect_args: ClassVar[dict[str, Any]] = {"timeout": 10}
+    syntax = "sqlite"
     is_file = one_at_a_time = loose_types = True
+    replaces_views = False
     transient = "database is locked"
     longest_name = 1000
 
@@ -33,22 +35,24 @@ class SQLite(Dialect):
         session.connection.connection.create_function("timv_md5", -1, digest, deterministic=True)
         session.run("PRAGMA cache_size = -64000")
 
-    def numeric(self, cell: str) -> str:
-        return f"CASE WHEN NOT {self.is_stray(cell)} THEN CAST({cell} AS NUMERIC) END"
+    def is_text(self, cell: str) -> str:
+        return f"typeof({cell}) = 'text'"
+
+    def is_numeral(self, cell: str) -> str:
+        # The comparison turns text into a number only where all of it is one.
+        return f"CAST({cell} AS NUMERIC) = {cell}"
+
+    def trimmed(self, cell: str) -> str:
+        return f"trim({cell}, char(32, 9, 13, 160))"
+
+    def numeral(self, cell: str) -> str:
+        return f"CAST({cell} AS NUMERIC)"
 
     def fingerprint(self, cell: str, column: Column) -> str:
         return cell
 
     def md5(self, fingerprints: Sequence[str]) -> str:
         return f"timv_md5({', '.join(fingerprints)})"
-
-    def is_nan(self, cell: str, column: Column) -> str | None:
-        blank = f"lower(trim({cell}, char(32, 9, 13, 160))) IN ('', 'nan')"
-        return f"(typeof({cell}) = 'text' AND {blank})"
-
-    def is_stray(self, cell: str) -> str | None:
-        # The comparison turns text into a number only where all of it is one.
-        return f"CAST({cell} AS NUMERIC) <> {cell}"
 
     def describe(self, session: "Session", namespace: str | None, table: str) -> list[Column]:
         columns = []
@@ -57,8 +61,16 @@ class SQLite(Dialect):
         ):
             if hidden != 1:
                 # Outside a STRICT table, ANY would turn text into numbers.
-                column = typed(
-                    name, "" if declared.upper() == "ANY" else declared, nullable=not required
-                )
+                declared = "" if declared.upper() == "ANY" else declared
+                # Any word may be a type. With no `plain` type, the column's values decide.
+                plain = declared if parsed(declared, self.syntax) else ""
+                column = typed(name, declared, self.syntax, plain, nullable=not required)
                 columns.append(column.model_copy(update={"limit": None}))
         return columns
+
+    def definitions(self, session: "Session", namespace: str | None, table: str) -> list[str]:
+        found = session.rows(
+            f"SELECT sql FROM sqlite_master WHERE tbl_name = {self.literal(table)}"
+            " AND type IN ('table', 'index') AND sql IS NOT NULL"
+        )
+        return [sql for (sql,) in found]

@@ -1,0 +1,89 @@
+"""Drift: how a scoring run's rows differ from those that the model was trained on."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from timv.schemas.job import Stage
+from timv.schemas.records import ColumnTally, Finding, Tally
+from timv.tasks.warehouse.sampling import sample_modelled
+from timv.tasks.work.trained import Trained, model_frame
+from timv_core.arrays import Floats
+from timv_core.columns import UNSEEN, CategoryColumn
+from timv_core.drift import rate_shift
+
+_RATE_SHIFT = 0.2  # Cohen's "small" effect
+
+
+def find_drift(stage: Stage, trained: Trained, tally: Tally) -> Iterator[Finding]:
+    then, now = stage.manifest.census, stage.census
+    for name in stage.shape.by_name:
+        if name not in stage.manifest.roles:
+            yield Finding(column=name, kind="new column", detail="passed through unfilled")
+    for name in now.comparable(then):
+        if abs(rate_shift(then.rate(name), then.rows, now.rate(name), now.rows)) > _RATE_SHIFT:
+            yield Finding(
+                column=name,
+                kind="NULL rate",
+                detail=f"{then.rate(name):.1%} to {now.rate(name):.1%}",
+            )
+    known = {name: tally.rows - gaps for name, gaps in stage.staged.gaps.items()}
+    findings = list(_shifts(stage, trained, tally.columns, known))
+    # New rows are seldom like all rows, and training saw all of them. Compare like with like.
+    if stage.incremental and any(finding.is_drift for finding in findings):
+        rows, encoding = sample_modelled(stage), trained.fill.encoding
+        values = encoding.values(model_frame(rows, stage.manifest.roles, encoding.names))
+        findings = list(_shifts(stage, trained, profile(trained, values), rows.values.count()))
+    yield from findings
+
+
+def profile(
+    trained: Trained, values: list[Floats], fills: Mapping[str, Floats] = {}, share: float = 1
+) -> dict[str, ColumnTally]:
+    """Each encoded column and its fills in the bins of training, from that share of the rows."""
+    found = {}
+    for column, histogram, cells in zip(
+        trained.fill.encoding.columns, trained.histograms, values, strict=True
+    ):
+        observed, filled = (
+            histogram.count(column, _thinned(part, share)).tolist()
+            for part in (cells, fills.get(column.name, cells[:0]))
+        )
+        unseen = int(np.sum(cells == UNSEEN)) if isinstance(column, CategoryColumn) else 0
+        found[column.name] = ColumnTally(unseen=unseen, observed_bins=observed, filled_bins=filled)
+    return found
+
+
+def _thinned(values: Floats, share: float) -> Floats:
+    if share >= 1 or not len(values):
+        return values
+    return values[np.random.default_rng(0).integers(len(values), size=int(len(values) * share) + 1)]
+
+
+def _shifts(
+    stage: Stage, trained: Trained, seen: dict[str, ColumnTally], known: Mapping[str, int]
+) -> Iterator[Finding]:
+    model = stage.manifest
+    # A category that is too rare to be sampled has about this many rows.
+    unsampled = model.census.rows / max(model.trained_rows + model.held_out_rows, 1) - 1
+    for name, histogram in zip(trained.fill.encoding.names, trained.histograms, strict=True):
+        if model.roles[name].protected or name not in seen:  # a key is meant to move on
+            continue
+        if (
+            shift := histogram.shift(np.array(seen[name].observed_bins))
+        ) > stage.config.drift.max_shift:
+            yield Finding(column=name, kind="distribution", detail=f"stability index {shift:.2f}")
+        if (unseen := seen[name].unseen) > 2 * histogram.novelty * known[name] + 10 * unsampled:
+            share = min(unseen / max(known[name], 1), 1)
+            rise = rate_shift(histogram.novelty, int(histogram.counts.sum()), share, known[name])
+            yield Finding(
+                column=name,
+                kind="new categories",
+                detail=f"in {unseen:,} of {known[name]:,} rows",
+                is_drift=rise > _RATE_SHIFT / 2,
+            )
+
+
+def is_cooling_down(since: datetime | None, hours: float, now: datetime) -> bool:
+    return since is not None and now - since < timedelta(hours=hours)

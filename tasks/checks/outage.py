@@ -1,0 +1,116 @@
+"""An imputer can hide an upstream failure, so a source that looks broken stops the run."""
+
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from functools import partial
+
+from timv.schemas.config import Checks, Config
+from timv.schemas.errors import Outage
+from timv.schemas.job import Published, Stage
+from timv.schemas.manifest import Manifest
+from timv.schemas.records import Baseline, Census
+from timv.schemas.table import Role
+from timv.tasks.checks.newest import empty_in_newest_rows
+from timv.tasks.checks.segments import emptied_segments, segment_rates
+from timv.tasks.store.versions import Store
+from timv.tasks.warehouse.reading import Rows
+from timv.tasks.warehouse.sampling import sample_modelled
+from timv_core.drift import rate_shift
+
+_SIGNS_SHOWN = 3
+
+
+def check_source(
+    config: Config,
+    source: str,
+    census: Census,
+    model: Manifest | None,
+    run: Published | None,
+    sample: Callable[[], Rows],
+) -> None:
+    """The table as a whole, and then each sizeable segment, against each earlier state."""
+    baselines = _baselines(config, source, model, run)
+    for baseline in reversed(baselines):
+        if signs := list(_signs(census, baseline.census, config.checks)):
+            raise Outage(_message(f"since {baseline.label}, ", signs))
+    if model and baselines:
+        found = emptied_segments(config, census, baselines, model, sample)
+        if signs := [sign.describe(with_value=False) for sign in found]:
+            since = f"since {baselines[0].label}, "
+            outage = Outage(_message(since, signs))
+            outage.with_values = _message(since, [sign.describe(with_value=True) for sign in found])
+            raise outage
+
+
+def check_stage(stage: Stage) -> None:
+    """The source as `check_source` sees it, and then its newest rows."""
+    config, previous = stage.config, stage.previous
+    sample = partial(sample_modelled, stage)
+    check_source(config, stage.source, stage.census, stage.manifest, previous, sample)
+    accepted = _accepted_since_last_run(stage)
+    before = accepted.census if accepted else previous.census if previous else None
+    found = empty_in_newest_rows(stage, before)
+    tolerated = previous.emptied if previous else []
+    if signs := [sign for name, sign in found.items() if name not in tolerated]:
+        raise Outage(_message("", signs))
+
+
+def tolerated_as_empty(stage: Stage, accept_change: bool) -> list[str]:
+    """What is accepted as NULL in the newest rows stays accepted, until its values come back."""
+    previous, is_accepted = stage.previous, accept_change or _accepted_since_last_run(stage)
+    earlier = previous.emptied if previous else []
+    is_unchanged = previous and previous.census == stage.census
+    if not is_accepted and (is_unchanged or not earlier):
+        return earlier
+    return [name for name in empty_in_newest_rows(stage, None) if is_accepted or name in earlier]
+
+
+def accepted_baseline(source: str, census: Census, roles: dict[str, Role], rows: Rows) -> Baseline:
+    return Baseline(
+        label="the accepted change",
+        at=datetime.now(UTC),
+        source=source,
+        census=census,
+        segments=segment_rates(rows, roles),
+    )
+
+
+def _accepted_since_last_run(stage: Stage) -> Baseline | None:
+    accepted = Store(stage.config).state().accepted
+    if not accepted or not accepted.by_user or accepted.source != stage.source:
+        return None
+    return accepted if not stage.previous or accepted.at > stage.previous.at else None
+
+
+def _baselines(
+    config: Config, source: str, model: Manifest | None, run: Published | None
+) -> list[Baseline]:
+    """Oldest first. The accepted one supersedes all that came before it."""
+    baselines = [model.baseline] if model else []
+    if run:
+        label = "the last published run"
+        baselines.append(Baseline(label=label, at=run.at, source=run.source, census=run.census))
+    if accepted := Store(config).state().accepted:
+        baselines = [accepted, *(baseline for baseline in baselines if baseline.at > accepted.at)]
+    return [baseline for baseline in baselines if baseline.source == source]
+
+
+def _message(since: str, signs: list[str]) -> str:
+    more = f", and {len(signs) - _SIGNS_SHOWN} more" if len(signs) > _SIGNS_SHOWN else ""
+    return (
+        f"this looks like an upstream outage: {since}{', '.join(signs[:_SIGNS_SHOWN])}{more}."
+        " Nothing was changed. If the change is real, run again with --accept-change"
+    )
+
+
+def _signs(now: Census, before: Census, checks: Checks) -> Iterator[str]:
+    if now.rows < before.rows * (1 - checks.max_row_drop):
+        yield f"the source went from {before.rows:,} rows to {now.rows:,}"
+        return
+    for name in now.comparable(before):
+        old, new = before.rate(name), now.rate(name)
+        is_sure = new == 1 or rate_shift(old, before.rows, new, now.rows) > 0
+        # A column that was mostly NULL cannot rise by much, but its values can vanish.
+        jumped = new - old > checks.max_null_rise or checks.has_vanished(old, new)
+        if jumped and is_sure and (1 - old) * before.rows >= 10:
+            yield f"column {name!r} went from {old:.0%} to {new:.0%} NULL"

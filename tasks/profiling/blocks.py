@@ -1,0 +1,90 @@
+"""Columns that go missing together, as the times of a cancelled flight do.
+
+Either a join failed or nothing happened in those rows, and the data cannot tell which.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from timv_core.arrays import Flags, Indices
+
+_MOST_BLOCKS = 4  # for one column
+_MOST_PARTNERS = 5
+_FEWEST_ROWS = 30
+_FEWEST_TIGHT_ROWS, _TIGHT = 10, 0.8  # fewer rows will do where nearly all gaps are shared
+_LEAST_RATE = 0.25  # of the column's gaps, in the rows where its partners are missing
+# Of the shared gaps, the part that chance cannot explain. Columns that are merely missing more
+# often in the same kind of row stay below it.
+_LEAST_EXCESS = 0.8
+_SIGMAS = 5
+
+
+def find_blocks(
+    gaps: pd.DataFrame, applies: pd.DataFrame, names: list[str], partners: list[str]
+) -> dict[str, list[list[str]]]:
+    """For each of `names` that has any, the sets of `partners` whose gaps bring on its own.
+
+    `gaps` leaves out what is not applicable, and `applies` has the columns for which that matters.
+    """
+    gappy = gaps.columns[gaps.sum() >= _FEWEST_TIGHT_ROWS]
+    others, found = gappy.intersection(partners), {}
+    flags = np.ascontiguousarray(gaps[others], bool)
+    totals = flags.sum(axis=0)
+    for name in gappy.intersection(names) if len(others) else ():
+        rows = applies[name].to_numpy() if name in applies else np.ones(len(gaps), bool)
+        if blocks := _blocks_of(gaps[name].to_numpy(), rows, flags, totals, others != name):
+            found[name] = [others[sorted(block)].tolist() for block in blocks]
+    return found
+
+
+def _blocks_of(
+    own: Flags, rows: Flags, gaps: Flags, totals: Indices, eligible: Flags
+) -> list[list[int]]:
+    blocks: list[list[int]] = []
+    while len(blocks) < _MOST_BLOCKS:
+        partners, inside = _partners(own & rows, rows, gaps, totals, eligible)
+        shared, size = (own & inside).sum(), inside.sum()
+        rate = (own & rows).sum() / max(rows.sum(), 1)
+        is_tight = shared >= _TIGHT * (own.sum() + size - shared)
+        fewest = _FEWEST_TIGHT_ROWS if is_tight or blocks else _FEWEST_ROWS
+        noise = np.sqrt(size * rate * (1 - rate) * (1 - size / max(rows.sum(), 1)))
+        if not partners or shared < max(fewest, _LEAST_RATE * size, size * rate + _SIGMAS * noise):
+            break
+        if _excess(shared, size, (own & rows).sum(), rows.sum()) < _LEAST_EXCESS * shared:
+            break
+        blocks.append(partners)
+        rows = rows & ~inside
+    return blocks
+
+
+def _partners(
+    own: Flags, rows: Flags, gaps: Flags, totals: Indices, eligible: Flags
+) -> tuple[list[int], Flags]:
+    """The best partner, then any that shed chance gaps and keep the rest; and their rows."""
+    partners: list[int] = []
+    inside, best = rows, 0.0
+    sizes = totals - gaps[~rows].sum(axis=0)
+    while len(partners) < _MOST_PARTNERS:
+        shared = gaps[inside & own].sum(axis=0)
+        excess = np.where(eligible, _excess(shared, sizes, own.sum(), rows.sum()), 0)
+        if partners:  # a further one must keep nearly all of the excess, in clearly fewer rows
+            is_better = (excess >= 0.9 * best) & (sizes - excess < 0.5 * (inside.sum() - best))
+            excess = np.where(is_better & (shared < (inside & own).sum()), excess, 0)
+        # Of partners that explain about as much, the one with the fewest other gaps.
+        rivals = np.flatnonzero((excess > 0) & (excess >= 0.98 * excess.max()))
+        if not len(rivals):
+            break
+        partners.append(int(rivals[sizes[rivals].argmin()]))
+        inside, best = inside & gaps[:, partners[-1]], excess[partners[-1]]
+        if best >= 0.98 * shared[partners[-1]] or best < _FEWEST_TIGHT_ROWS / 2:
+            break
+        sizes = gaps[inside].sum(axis=0)
+    return partners, inside
+
+
+def _excess(shared: Any, size: Any, gaps: int, rows: int) -> Any:
+    """How many of `size` rows owe their gap to the block, given the rate in all other rows."""
+    usual = (gaps - shared) / np.maximum(rows - size, 1)
+    return np.maximum(shared - size * usual, 0) / np.maximum(1 - usual, 1e-9)

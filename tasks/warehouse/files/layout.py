@@ -1,0 +1,156 @@
+"""Loading a CSV file's cells as text: where its header is, and what separates its cells."""
+
+import re
+from typing import NamedTuple
+
+import duckdb
+
+from timv.schemas.config import Csv
+from timv.schemas.errors import TimvError
+from timv.tasks.warehouse.dialects import DuckDB
+from timv.tasks.warehouse.files.paths import File, as_sql
+
+_SQL = DuckDB()
+_MOST_TITLE_LINES = 20
+
+
+class Layout(NamedTuple):
+    separator: str
+    skip: int
+    has_header: bool
+    names: list[str]
+
+
+def load_cells(
+    database: duckdb.DuckDBPyConnection, files: tuple[File, ...], settings: Csv
+) -> tuple[Layout, str]:
+    """Create the table `cells`. Return the layout, and SQL that reads the same rows again."""
+    name, layouts = files[0].path.name, [_sniff(database, files, settings, tolerant=True)]
+    fault = _load(database, files, settings, layouts[0])
+    if fault and settings.skip is None:
+        # Tolerating bad lines, DuckDB takes a title for the header, and every row for a bad line.
+        titled = _sniff(database, files, settings, tolerant=False)
+        if len(titled.names) > len(layouts[0].names) and titled.skip <= _MOST_TITLE_LINES:
+            layouts.append(titled)
+            fault = _load(database, files, settings, titled)
+    if fault:
+        raise TimvError(fault)
+    layout = layouts[-1]
+    # A spreadsheet pads its title lines with separators, so they pass for a header.
+    while settings.skip is None and _is_title(database) and layout.skip < _MOST_TITLE_LINES:
+        further = settings.model_copy(
+            update={"skip": layout.skip + 1, "separator": layout.separator}
+        )
+        layout = _sniff(database, files, further, tolerant=True)
+        _load(database, files, settings, layout)
+    if not database.sql("FROM cells LIMIT 1").fetchall() and not files[0].size:
+        raise TimvError(f"{name} is empty")
+    if settings.skip is None and not layout.has_header and _names_are_data(database):
+        raise TimvError(
+            f"line {layout.skip + 1} of {name} looks like data, not like column names: add a"
+            f" header, or confirm with skip = {layout.skip} under [source.csv] (for init, --skip)"
+        )
+    return layout, f"read_csv({as_sql(files)}, {_reading(files, settings, layout)})"
+
+
+def is_unnamed(column: str) -> bool:
+    """DuckDB's own name for a column whose header is blank."""
+    return bool(re.fullmatch(r"column\d+", column))
+
+
+def _options(settings: Csv) -> str:
+    """Left to itself, DuckDB would take ' for a quote and # for a comment, and drop text."""
+    return f"quote = '\"', comment = '', sample_size = -1, encoding = '{settings.encoding}'"
+
+
+def _reading(files: tuple[File, ...], settings: Csv, layout: Layout) -> str:
+    """The only bad lines left to ignore are blank, as `_load` refuses any other."""
+    return (
+        f"{_options(settings)}, delim = {_SQL.literal(layout.separator)}, skip = {layout.skip},"
+        " header = true, all_varchar = true, hive_partitioning = false, ignore_errors = true,"
+        f" union_by_name = {len(files) > 1}"
+    )
+
+
+def _sniff(
+    database: duckdb.DuckDBPyConnection, files: tuple[File, ...], settings: Csv, tolerant: bool
+) -> Layout:
+    first = next((file for file in files if file.size), files[0])
+    given = "" if settings.skip is None else f", skip = {settings.skip}"
+    given += f", delim = {_SQL.literal(settings.separator)}" if settings.separator else ""
+    try:
+        ((separator, skip, has_header, names),) = database.sql(
+            "SELECT Delimiter, SkipRows, HasHeader, [part.name FOR part IN Columns]"
+            f" FROM sniff_csv({as_sql((first,))[1:-1]}, {_options(settings)},"
+            f" ignore_errors = {tolerant}{given})"
+        ).fetchall()
+    except duckdb.InvalidInputException:
+        if not tolerant:
+            return Layout("", 0, False, [])
+        raise TimvError(
+            f"{first.path.name} cannot be read as CSV: it is of another format, a quote is not"
+            " closed, or it mixes Windows and Unix line ends"
+        ) from None
+    if any("\0" in name for name in names):
+        raise TimvError(_wrong_encoding(first.path.name, settings))
+    return Layout(separator, skip, has_header, names)
+
+
+def _load(
+    database: duckdb.DuckDBPyConnection, files: tuple[File, ...], settings: Csv, layout: Layout
+) -> str | None:
+    """What is wrong with the first bad line, if there is one."""
+    for number, file in enumerate(files):
+        database.execute("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
+        database.execute(
+            f"CREATE OR REPLACE TABLE {'other' if number else 'cells'} AS FROM read_csv("
+            f"{as_sql((file,))}, {_reading((file,), settings, layout)}, store_rejects = true)"
+        )
+        bad = database.sql(
+            "SELECT line, error_type FROM reject_errors"
+            f" WHERE trim(csv_line, {_SQL.literal(layout.separator)} || E' \\t\\r\\n') <> ''"
+            " ORDER BY line LIMIT 1"
+        ).fetchall()
+        if bad:
+            ((line, kind),) = bad
+            return _fault(file.path.name, line, kind, settings)
+    if len(files) > 1:
+        database.execute(
+            "CREATE OR REPLACE TABLE cells AS"
+            f" FROM read_csv({as_sql(files)}, {_reading(files, settings, layout)})"
+        )
+    return None
+
+
+def _fault(name: str, line: int, kind: str, settings: Csv) -> str:
+    if kind == "INVALID ENCODING":
+        return _wrong_encoding(f"line {line} of {name}", settings)
+    faults = {
+        "MISSING COLUMNS": "has fewer cells than the header",
+        "TOO MANY COLUMNS": "has more cells than the header",
+        "UNQUOTED VALUE": "has a quote that is not closed",
+    }
+    return f"line {line} of {name} {faults.get(kind, f'cannot be read ({kind.lower()})')}"
+
+
+def _wrong_encoding(what: str, settings: Csv) -> str:
+    return (
+        f"{what} is not {settings.encoding.upper()}: save the file as UTF-8, or give its encoding"
+        " under [source.csv] (for init, --encoding)"
+    )
+
+
+def _is_title(database: duckdb.DuckDBPyConnection) -> bool:
+    """Whether most of the columns that hold anything have no name."""
+    names = database.table("cells").columns
+    (used,) = database.sql("SELECT COUNT(COLUMNS(*)) > 0 FROM cells").fetchall()
+    unnamed = [
+        name for name, is_used in zip(names, used, strict=True) if is_used and is_unnamed(name)
+    ]
+    return len(unnamed) > sum(used) / 2
+
+
+def _names_are_data(database: duckdb.DuckDBPyConnection) -> bool:
+    """Years are often column names, and other numbers hardly ever."""
+    names = database.table("cells").columns
+    return any(re.fullmatch(r"(?!(19|20)\d\d$)-?\d[\d.,-]*", name) for name in names)

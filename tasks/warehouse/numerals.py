@@ -1,0 +1,79 @@
+"""Columns whose type hides that they hold numbers: text with "NA" for a gap, or no type."""
+
+from timv.schemas.contract import as_text
+from timv.schemas.table import Column
+from timv.tasks.warehouse.census import counts
+from timv.tasks.warehouse.connection import Session
+from timv.tasks.warehouse.expressions import flag, null_words
+
+_PEEK_ROWS = 2000
+_MOST_STRAY = 0.1  # in a column with no useful type, the share of text that only rejects its rows
+
+
+def with_actual_kinds(
+    session: Session, columns: list[Column], key: list[str], trained: dict[str, Column]
+) -> list[Column]:
+    """A column keeps the kind that it had in `trained`, and otherwise its values decide."""
+    config, settled, unsettled = session.warehouse.config, {}, []
+    for column in columns:
+        before, asked = trained.get(column.name), config.rules(column.name).type
+        identifies = column.name in (*key, config.source.updated_at)
+        if column.plain and (identifies or not column.is_text):
+            continue
+        if before and before.declared == column.declared:
+            settled[column.name] = {"kind": before.kind, "plain": before.plain}
+        elif asked == "number":
+            settled[column.name] = {"kind": "float", "plain": column.plain or "NUMERIC"}
+        elif not column.plain or not (asked or trained):
+            unsettled.append(column)
+    # SQLite's own import of a CSV file declares every column as TEXT, which says nothing.
+    imported = session.dialect.loose_types and all(c.is_text or not c.plain for c in columns)
+    settled |= _by_values(session, unsettled, imported)
+    return [column.model_copy(update=settled.get(column.name)) for column in columns]
+
+
+def _by_values(
+    session: Session, columns: list[Column], imported: bool
+) -> dict[str, dict[str, str]]:
+    source = session.warehouse.source
+    peeked = _count_cells(session, columns, f"(SELECT * FROM {source} q LIMIT {_PEEK_ROWS}) s")
+    likely = [c for c in columns if peeked[c.name]["stray"] <= _MOST_STRAY * peeked[c.name]["all"]]
+    found = peeked | _count_cells(session, likely, f"{source} s")
+    settled = {}
+    for column in columns:
+        cells, is_untyped = found[column.name], imported or not column.plain
+        numerals = cells["all"] - cells["gaps"] - cells["stray"]
+        if is_untyped:
+            is_number = cells["stray"] <= _MOST_STRAY * (numerals + cells["stray"])
+        else:  # whole numbers that someone declared as text, with nothing forcing it, are codes
+            is_number = not cells["stray"] and bool(cells["gaps"] or cells["fractions"])
+        if is_number and numerals and not cells["padded"]:
+            plain = "TEXT" if cells["texts"] > cells["all"] / 2 else "NUMERIC"
+            settled[column.name] = {"kind": "float", "plain": column.plain or plain}
+        elif not column.plain:
+            settled[column.name] = {"kind": "binary" if cells["blobs"] else "text", "plain": "TEXT"}
+    return settled
+
+
+def _count_cells(session: Session, columns: list[Column], rest: str) -> dict[str, dict[str, int]]:
+    dialect, asked = session.dialect, {}
+    for column in columns:
+        cell = f"s.{dialect.quote(column.name)}"
+        missing = session.warehouse.config.rules(column.name).missing or ()
+        words = ", ".join(
+            [null_words(dialect), *(dialect.literal(as_text(v).lower()) for v in missing)]
+        )
+        text, is_numeral = dialect.trimmed(cell), dialect.is_numeral(cell)
+        tests = {
+            "all": f"{cell} IS NOT NULL",
+            "texts": dialect.is_text(cell),
+            "blobs": f"typeof({cell}) = 'blob'" if dialect.loose_types else "1 = 0",
+            "gaps": f"LOWER({text}) IN ({words})",
+            "stray": f"NOT ({is_numeral}) AND LOWER({text}) NOT IN ({words})",
+            "fractions": f"{text} LIKE '%.%' AND {is_numeral}",
+            # A leading zero or plus belongs to a code or a telephone number.
+            "padded": f"({text} LIKE '0_%' OR {text} LIKE '+%') AND {text} NOT LIKE '%.%'",
+        }
+        asked[column.name] = {what: flag(test) for what, test in tests.items()}
+    found = counts(session, [test for tests in asked.values() for test in tests.values()], rest)
+    return {name: {what: found[t] for what, t in tests.items()} for name, tests in asked.items()}
