@@ -7,8 +7,9 @@ BIN := $(abspath $(VENV))/bin
 demo: $(VENV)/.base
 	@$(BIN)/timv demo
 
+# With DATA=folder, the roles of the benchmarks' tables are tested too.
 test: $(VENV)/.test
-	$(BIN)/pytest -n 2 --dist worksteal
+	TIMV_DATA=$(DATA) $(BIN)/pytest -n 2 --dist worksteal
 
 # mypy and import-linter cannot see through the editable install, so they get the installed layout.
 lint: $(VENV)/.test $(VENV)/.lint

@@ -8,6 +8,7 @@ import click
 
 BENCHMARKS = {
     "fill": ["accuracy", "harder", "confidence", "speed"],
+    "policy": ["abstaining", "outages"],
     "knn": ["accuracy", "speed", "shapes"],
     "pipeline": ["postgres", "databases", "size", "incremental", "dask"],
     "breadth": ["shapes", "growth", "operations", "commands"],

@@ -6,6 +6,7 @@ import pandas as pd
 from timv_core.arrays import Array, Floats
 from timv_core.columns import CategoryColumn, Column, NumberColumn
 from timv_core.filling import FillModel
+from timv_core.guess import Constant
 from timv_core.scoring import NeighbourModel
 from timv_core.vocabulary import Contest
 
@@ -29,6 +30,8 @@ def compare_fills(
             for model, found in zip(rivals, fills, strict=True)
             if name in found
         ]
+        if not holder and isinstance(challenger.by_name[name].guesser, Constant):
+            guesses *= 2  # it is mean/mode, and must not lose to the mean of these very rows
         trials.append((rows, frame[name], guesses))
     return _contest(len(frame), trials)
 

@@ -34,7 +34,11 @@ def check_source(
         if signs := list(_signs(census, baseline.census, config.checks)):
             raise Outage(_message(f"since {baseline.label}, ", signs))
     if model and baselines:
-        found = emptied_segments(config, census, baselines, model, sample)
+        tolerated = run.emptied if run else []
+        names = [
+            n for n in model.proofs if config.rules(n).fill is not False and n not in tolerated
+        ]
+        found = emptied_segments(config, census, baselines, names, sample)
         if signs := [sign.describe(with_value=False) for sign in found]:
             since = f"since {baselines[0].label}, "
             outage = Outage(_message(since, signs))

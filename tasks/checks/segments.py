@@ -6,7 +6,6 @@ from typing import NamedTuple
 import pandas as pd
 
 from timv.schemas.config import Config
-from timv.schemas.manifest import Manifest
 from timv.schemas.records import Baseline, Census, SegmentRates
 from timv.schemas.table import Role
 from timv.tasks.warehouse.reading import Rows
@@ -35,7 +34,7 @@ class EmptiedSegment(NamedTuple):
 
 
 def segment_rates(rows: Rows, roles: dict[str, Role]) -> SegmentRates:
-    """What a baseline keeps: where it is usual for a column to be NULL."""
+    """What a baseline keeps: the sizeable segments, and where a column is usually NULL."""
     cells = rows.values[:CHECKED_ROWS]
     gaps = cells[[name for name in cells if roles[name].is_modelled]].isna()
     gaps = gaps.loc[:, gaps.any()]
@@ -43,7 +42,7 @@ def segment_rates(rows: Rows, roles: dict[str, Role]) -> SegmentRates:
     for gate in _gates(cells, roles):
         rates, sizes = _by_value(gaps, cells[gate])
         unusual = rates[sizes > 2].round(3).stack()
-        found[gate] = {}
+        found[gate] = {value: {} for value in sizes.index[_is_sizeable(sizes, len(cells))]}
         for (value, name), rate in unusual[unusual > _USUAL_RATE].items():
             found[gate].setdefault(value, {})[name] = rate
     return found
@@ -53,45 +52,44 @@ def emptied_segments(
     config: Config,
     census: Census,
     baselines: list[Baseline],
-    model: Manifest,
+    names: list[str],
     sample: Callable[[], Rows],
 ) -> list[EmptiedSegment]:
-    """For each column that would be filled, the segment that best accounts for its new gaps."""
-    baseline = baselines[0]
+    """For each of those columns, the segment that best accounts for its new gaps, if any does."""
+    anchor, latest = baselines[0], baselines[-1]
 
-    def has_new_gaps(name: str) -> bool:
-        """Enough for a sizeable segment. Without them, no sample need be read."""
-        rates = [b.census.rate(name) for b in baselines if name in census.comparable(b.census)]
-        new = census.gaps[name] - min(rates) * census.rows
-        return new >= max(_FEWEST_ROWS, _LEAST_SHARE * census.rows) / 3
+    def gained(name: str, baseline: Baseline) -> float:
+        """The rise in the column's NULL rate."""
+        is_comparable = name in census.comparable(baseline.census)
+        return census.rate(name) - baseline.census.rate(name) if is_comparable else 0
 
+    # Without enough new gaps for a sizeable segment, no sample need be read.
+    least = max(_FEWEST_ROWS / max(census.rows, 1), _LEAST_SHARE) / 3
     watched = [
         name
-        for name in census.comparable(baseline.census)
-        if name in model.proofs
-        and config.rules(name).fill is not False
-        and baseline.census.rate(name) < _USUAL_RATE
-        and has_new_gaps(name)
+        for name in census.comparable(anchor.census)
+        if name in names and max(gained(name, anchor), gained(name, latest)) >= least
     ]
-    if not watched or not baseline.segments:
+    if not watched or not anchor.segments:
         return []
     cells = sample().values[:CHECKED_ROWS]
     gaps, found = cells[cells.columns.intersection(watched)].isna(), []
-    for gate in cells.columns.intersection(list(baseline.segments)):
-        if config.rules(gate).predictor is False:
-            continue
+    for gate in cells.columns.intersection(list(anchor.segments)):
         rates, sizes = _by_value(gaps, cells[gate])
-        rates = rates[sizes >= max(_FEWEST_ROWS, _LEAST_SHARE * len(cells))].stack()
+        rates, usual = rates[_is_sizeable(sizes, len(cells))].stack(), anchor.segments[gate]
         for (value, name), new in rates[rates > _USUAL_RATE].items():
-            old = baseline.segments[gate].get(value, {}).get(name, baseline.census.rate(name))
-            size = int(sizes[value])
-            if (
-                config.checks.has_vanished(old, new)
-                and old <= _USUAL_RATE
-                and rate_shift(old, size, new, size) > 0
-            ):
+            old, size = usual.get(value, {}).get(name, anchor.census.rate(name)), int(sizes[value])
+            # A segment that came later, such as one day's load, stops a run only on its arrival.
+            is_news = value in usual or gained(name, latest) >= size / len(cells) / 2
+            is_sure = old <= _USUAL_RATE and rate_shift(old, size, new, size) > 0
+            if is_news and is_sure and config.checks.has_vanished(old, new):
                 found.append((size * (2 * new - 1), EmptiedSegment(name, gate, value, old, new)))
-    return list({sign.column: sign for _, sign in sorted(found)}.values())
+    allowed = (s for _, s in sorted(found) if config.rules(s.gate).predictor is not False)
+    return list({sign.column: sign for sign in allowed}.values())
+
+
+def _is_sizeable(sizes: pd.Series, rows: int) -> pd.Series:
+    return sizes >= max(_FEWEST_ROWS, _LEAST_SHARE * rows)
 
 
 def _gates(cells: pd.DataFrame, roles: dict[str, Role]) -> list[str]:

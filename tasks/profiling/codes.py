@@ -5,106 +5,114 @@ number are strangers, while rows with exactly the same one are alike.
 """
 
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from timv_core.arrays import Floats, Indices
+from timv_core.arrays import Flags, Floats, Indices, Singles
 
-Meaning = Literal["amount", "label", "key", "ordered key"]
+# A "sized key" is no amount either, but its size may inform, as when keys rise with time.
+Meaning = Literal["amount", "label", "key", "sized key"]
 
-_ROWS = 10_000
-_MOST_CELLS = 300_000
-_FEWEST_ROWS = 100
+_FEWEST_ROWS, _FEWEST_REPEATS = 100, 30
 _FEWEST_KEYS = 30  # fewer distinct values are labels, such as payment types
-_MANY_KEYS = 100
+_MANY_KEYS = 100  # amounts with as many are hardly ever spread evenly
+_YEARS = 1800, 2100
+_PAIRS, _OTHER_COLUMNS = 3000, 40  # these bound the work for one column
 _SIGMAS = 4
 _LEAST_LIKENESS = 0.1
 _LEAST_KEPT = 0.3  # of the likeness of equal values, by neighbouring ones, if order matters
 
 
+class _Likeness(NamedTuple):
+    """For each other column, how much less some pairs of rows differ in it than distant ones do."""
+
+    size: Floats  # 1 where they never differ
+    noise: Floats
+
+
 class Codes:
     def __init__(self, values: pd.DataFrame) -> None:
-        self.values = values[: max(min(_ROWS, _MOST_CELLS // max(values.shape[1], 1)), 2000)]
+        self.values = values
 
     def meaning(self, name: str) -> Meaning:
-        """An ordered key rises with something, such as a signing date, so its size informs."""
         cells = self.values[name].to_numpy()
         rows = np.flatnonzero(np.isfinite(cells))
-        distinct, groups, counts = np.unique(cells[rows], return_inverse=True, return_counts=True)
-        if len(rows) < _FEWEST_ROWS or len(distinct) < 3 or (distinct % 1).any() or distinct[0] < 0:
+        if len(rows) < _FEWEST_ROWS or (cells[rows] % 1).any() or cells[rows].min() < 0:
             return "amount"
-        is_few = len(distinct) < _FEWEST_KEYS
+        distinct, counts = np.unique(cells[rows], return_counts=True)
+        is_few, is_many = len(distinct) < _FEWEST_KEYS, len(distinct) >= _MANY_KEYS
         is_count = distinct[0] == 0 and counts[0] > len(rows) / 2
-        if is_count or len(distinct) > 0.9 * len(rows) or not (is_few or _is_even(distinct)):
+        is_year = _YEARS[0] <= distinct[0] and distinct[-1] <= _YEARS[1]
+        if len(distinct) < 3 or len(rows) - len(distinct) < _FEWEST_REPEATS or is_count or is_year:
             return "amount"
-        same, near, noise = self._likeness(name, rows, groups, len(distinct))
-        related = same > _LEAST_LIKENESS + noise[0]
-        is_ordered = ((near > _LEAST_LIKENESS / 2 + noise[1]) & (near > _LEAST_KEPT * same)).any()
+        if not is_few and not _is_even(distinct):
+            return "amount"
+        same, near = self._likeness(name, rows[: 4 * _PAIRS] if is_few else rows)
+        related = same.size > _LEAST_LIKENESS + same.noise
+        is_smooth = near.size > _LEAST_KEPT * same.size
+        is_ordered = (is_smooth & (near.size > _LEAST_LIKENESS / 2 + near.noise)).any()
         if is_few:
-            is_label = related.any() and near[related].sum() < _LEAST_KEPT / 3 * same[related].sum()
-            return "label" if is_label and not is_ordered else "amount"
-        jumps = related & (near < _LEAST_KEPT * same) & (same - near > noise[2])
+            kept = near.size[related].sum() < _LEAST_KEPT / 3 * same.size[related].sum()
+            return "label" if kept and not is_ordered else "amount"
+        jumps = related & ~is_smooth & (same.size - near.size > np.hypot(same.noise, near.noise))
         if is_ordered:
-            is_key = len(distinct) >= _MANY_KEYS and (jumps & (same > 0.9)).any()
-            return "ordered key" if is_key else "amount"
-        is_drawn = len(distinct) >= _MANY_KEYS and _is_even(np.sort(cells[rows]))
-        return "key" if jumps.any() or is_drawn else "amount"
+            return "sized key" if is_many and (jumps & (same.size > 0.9)).any() else "amount"
+        if jumps.any():
+            return "key" if is_many or distinct[0] <= 1 else "sized key"
+        is_drawn = is_many and len(rows) >= 2 * len(distinct) and _is_even(np.sort(cells[rows]))
+        return "sized key" if is_drawn else "amount"
 
     @cached_property
-    def _ranks(self) -> tuple[Floats, Floats]:
-        """Rows by columns, and for each column what makes any two categories differ by 1."""
-        is_number = np.array([dtype.kind == "f" for dtype in self.values.dtypes])
-        ranks = self.values.rank(method="average", pct=True).to_numpy(np.float64, na_value=np.nan)
-        return ranks, np.where(is_number, 1, 1e9)
+    def _positions(self) -> Singles:
+        """By column, then row: numbers as percentiles, and categories at least 1 apart."""
 
-    def _likeness(
-        self, name: str, rows: Indices, groups: Indices, count: int
-    ) -> tuple[Floats, Floats, Floats]:
-        """For each other column, how much less rows differ in it than rows with distant values do,
-        if their values are the same and if they are neighbours. Also the noise in those two and
-        in their difference."""
-        random = np.random.default_rng(0)
-        order = np.argsort(groups + random.random(len(groups)))
-        rows, groups = rows[order], groups[order]
-        starts = np.searchsorted(groups, np.arange(count + 1))
-
-        def any_row_of(chosen: Indices) -> Indices:
-            return rows[random.integers(starts[chosen], starts[chosen + 1])]
-
-        repeats = groups[1:] == groups[:-1]
-        below, others = groups < count - 1, random.permutation(groups)
-        distant = np.abs(groups - others) > 1
-        same, near, far = (
-            self._differences(*pairs)
-            for pairs in (
-                (rows[1:][repeats], rows[:-1][repeats]),
-                (rows[below], any_row_of(groups[below] + 1)),
-                (rows[distant], any_row_of(others[distant])),
+        def position(cells: pd.Series) -> Floats:
+            if cells.dtype.kind != "f":
+                return np.where(cells.isna(), np.nan, pd.factorize(cells)[0])
+            marks = np.sort(cells.dropna()[:200])
+            return np.where(
+                cells.isna(), np.nan, np.searchsorted(marks, cells) / max(len(marks), 1)
             )
-        )
-        with np.errstate(divide="ignore", invalid="ignore"):
-            noise = np.hypot([same[1], near[1], same[1]], [far[1], far[1], near[1]])
-            if count >= _FEWEST_KEYS:  # rows of one value are one piece of evidence
-                noise[1:] = np.maximum(
-                    noise[1:],
-                    far[1] * np.sqrt(distant.sum() / count) * (1 - same[0] / far[0]).clip(0),
-                )
-            is_usable = (self.values.columns != name) & (far[0] > 0)
-            same_likeness, near_likeness = (
-                np.where(is_usable, 1 - part[0] / far[0], 0) for part in (same, near)
-            )
-            return same_likeness, near_likeness, _SIGMAS * noise / far[0]
 
-    def _differences(self, ones: Indices, others: Indices) -> tuple[Floats, Floats]:
-        """The mean for each column, and its standard error."""
-        ranks, scales = self._ranks
-        apart = np.minimum(np.abs(ranks[ones] - ranks[others]) * scales, 1)
-        pairs = np.maximum((~np.isnan(apart)).sum(axis=0), 1e-9)
-        mean = np.nansum(apart, axis=0) / pairs
-        variance = np.nansum((apart - mean) ** 2, axis=0) / pairs
-        return mean, np.sqrt((variance + 0.25 / pairs) / pairs)
+        return np.array([position(cells) for _, cells in self.values.items()], np.float32)
+
+    def _likeness(self, name: str, rows: Indices) -> tuple[_Likeness, _Likeness]:
+        """Of rows with the same value, and of rows with neighbouring values."""
+        random, place = np.random.default_rng(0), self.values.columns.get_loc(name)
+        nearby = np.argsort(np.abs(np.arange(self.values.shape[1]) - place), kind="stable")
+        others = nearby[1 : _OTHER_COLUMNS + 1]
+        rows = rows[np.argsort(self.values[name].to_numpy()[rows], kind="stable")]
+        groups = np.unique(self.values[name].to_numpy()[rows], return_inverse=True)[1]
+        starts = np.searchsorted(groups, np.arange(groups[-1] + 2))
+
+        def differences(partners: Indices, usable: Flags) -> tuple[Floats, Floats]:
+            """Between rows and any row of their partner value: the mean, and its error."""
+            ones = random.permutation(np.flatnonzero(usable))[:_PAIRS]
+            twins = random.integers(starts[partners[ones]], starts[partners[ones] + 1])
+            pairs = (rows[side[ones != twins]] for side in (ones, twins))
+            first, second = (self._positions[np.ix_(others, side)] for side in pairs)
+            apart = np.ma.masked_invalid(np.minimum(np.abs(first - second), 1))
+            count = np.maximum(apart.count(axis=1), 1)
+            error = np.sqrt((apart.var(axis=1).filled(1) + 0.25 / count) / count)
+            return apart.mean(axis=1).filled(np.nan), error
+
+        shuffled = random.permutation(groups)
+        far, far_error = differences(shuffled, np.abs(groups - shuffled) > 1)
+        far[far == 0] = np.nan
+
+        def beside_far(mean: Floats, error: Floats) -> _Likeness:
+            return _Likeness(
+                np.nan_to_num(1 - mean / far), _SIGMAS * np.hypot(error, far_error) / far
+            )
+
+        same = beside_far(*differences(groups, np.diff(starts)[groups] > 1))
+        near = beside_far(*differences(groups + 1, groups < groups[-1]))
+        if _FEWEST_KEYS <= groups[-1] + 1 < _PAIRS:  # rows that are alike are one piece of evidence
+            by_value = near.noise * np.sqrt(min(len(rows), _PAIRS) / groups[-1] / 2) * same.size
+            near = near._replace(noise=np.maximum(near.noise, by_value))
+        return same, near
 
 
 def _is_even(ordered: Floats) -> bool:

@@ -32,7 +32,7 @@ _BY_MEANING: dict[Meaning, tuple[str | None, Use]] = {
     "amount": (None, "number"),
     "label": (None, "category"),
     "key": (IDENTIFIER, "category"),
-    "ordered key": (IDENTIFIER, "number"),
+    "sized key": (IDENTIFIER, "number"),
 }
 
 

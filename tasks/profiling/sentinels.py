@@ -10,7 +10,7 @@ _STOCK_NUMBERS = [sign * (10**digits - 1) for sign in (1, -1) for digits in rang
 _MOST_AT_ONE_END = 4  # as in 997, 998 and 999, for three reasons why an answer is missing
 _FEWEST_ROWS, _LEAST_SHARE = 5, 0.003  # for any other number to count as frequent
 _FEWEST_OTHERS = 10  # among fewer distinct values, each lies apart from the rest
-_EXPLAINED = 0.75  # of the trivial guess's mistakes, left by a column that explains a value
+_JUDGED_ROWS = 20_000
 _GROUPS = 20
 
 
@@ -21,12 +21,10 @@ def likely_sentinels(values: pd.DataFrame, names: list[str]) -> dict[str, list[i
         else _words(cells)
         for name in names
     }
-    # Any number may be real, such as the area 0 of no garage. Then it is common, or explained.
     for name, marks in dict(found).items():
-        ordinary = [m for m in marks if not isinstance(m, str) and m not in _STOCK_NUMBERS]
-        others = [other for other in values if not set(found.get(other, ())) & set(ordinary)]
-        if ordinary and _are_real(values[name], ordinary, values[others]):
-            found[name] = [mark for mark in marks if mark not in ordinary]
+        # Zeros that come together, as in a row where nothing was measured, explain nothing.
+        others = [n for n in values if n != name and not set(found.get(n, ())) & set(marks)]
+        found[name] = [mark for mark in marks if not _is_real(mark, values[name], values[others])]
     return {name: marks for name, marks in found.items() if marks}
 
 
@@ -67,16 +65,25 @@ def _far_at_start(distinct: Floats, counts: Indices) -> int:
     return 0
 
 
-def _are_real(cells: pd.Series, marks: list[int | float], others: pd.DataFrame) -> bool:
-    is_mark = cells.dropna().isin(marks)
-    if is_mark.mean() > 0.5:
-        return True
+def _is_real(mark: int | float | str, cells: pd.Series, others: pd.DataFrame) -> bool:
+    """Another column explains a real value: the area 0 of no garage, or Namibia's code NA."""
+    is_mark = cells[:_JUDGED_ROWS].dropna() == mark
+    if isinstance(mark, str):
+        return _is_explained(is_mark, others, 0.75)
+    is_common = is_mark.mean() > 0.5
+    return mark not in _STOCK_NUMBERS and (is_common or _is_explained(is_mark, others, 0.25))
+
+
+def _is_explained(is_mark: pd.Series, others: pd.DataFrame, least: float) -> bool:
+    """Whether some column saves that share of the mistakes of always guessing one way."""
+    marked = is_mark.sum()
+    mistakes = min(marked, len(is_mark) - marked)
     for _, other in others.loc[is_mark.index].items():
         if other.dtype.kind == "f" and other.nunique() > _GROUPS:
             other = np.ceil(other.rank(pct=True, method="min") * _GROUPS)
         groups = is_mark.groupby(other, dropna=False).agg(["sum", "size"])
-        # Each group pays one mistake, or small groups would explain anything.
-        saved = (2 * groups["sum"] - groups["size"] - 1).clip(lower=0).sum()
-        if saved > (1 - _EXPLAINED) * is_mark.sum() and saved > 2:
+        # A group must be marked in two more rows than not, or small ones would explain anything.
+        left = marked - (2 * groups["sum"] - groups["size"] - 1).clip(lower=0).sum()
+        if mistakes - left > max(least * mistakes, 2):
             return True
     return False

@@ -88,7 +88,9 @@ class Selection:
             self.items.append(("values", column.name, number, "number"))
         else:
             text = self.dialect.text(cell)
-            text = f"SUBSTR({text}, 1, {LONGEST_CATEGORY + 1})" if shorten else text
+            if shorten:  # only long text, as SQLite's SUBSTR also cuts at a NUL
+                start = f"SUBSTR({text}, 1, {LONGEST_CATEGORY + 1})"
+                text = f"CASE WHEN LENGTH({text}) > {LONGEST_CATEGORY} THEN {start} ELSE {text} END"
             self.items.append(("values", column.name, text, "text"))
 
     def add_gaps(self, column: Column) -> None:

@@ -1,6 +1,7 @@
 """Comparing models, finding segments, and measuring drift."""
 
 import numpy as np
+import pandas as pd
 
 from tests.core.frames import hidden, people
 from timv_core.applicability import find_segments
@@ -20,6 +21,21 @@ def test_a_contest_allows_for_noise():
     assert not compare_fills(fresh, other, one).challenger_is_worse
     assert compare_fills(fresh, poor, one).challenger_is_worse
     assert compare_fills(fresh, one, None).challenger < 0.8
+
+
+def test_a_model_that_learned_nothing_is_no_worse_than_the_mean():
+    noise = people(400)[["noise"]]
+    model = FillModel.fit(noise)
+    assert not compare_fills(noise + 0.5, model, None).challenger_is_worse
+
+
+def test_a_column_that_is_rare_everywhere_has_no_segment():
+    random = np.random.default_rng(3)
+    lead = random.exponential(100, 20_000).round()
+    seen = random.random(20_000) < 0.15 * np.exp(-lead / 60)
+    frame = pd.DataFrame({"lead": lead, "company": np.where(seen, "x", None)})
+    encoding = Encoding.fit(frame)
+    assert find_segments(encoding, encoding.table(encoding.values(frame)), np.arange(2)) == {}
 
 
 def test_segments_are_found_where_they_are_and_nowhere_else():

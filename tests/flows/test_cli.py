@@ -25,13 +25,15 @@ def test_init_points_out_what_a_person_must_decide(sqlite):
     assert "Never filled (key)" in text
     advised = "\n".join(line[2:] if " # CHECK" in line else line for line in text.splitlines())
     assert {name: rules for name, rules in tomllib.loads(advised)["columns"].items() if rules} == {
-        "age": {"fill": False},
-        "score": {"fill": False},
+        "age": {"fill_blocks": True},
+        "score": {"fill_blocks": True},
         "income": {"missing": [-999]},
         'closed\n"at"': {"predictor": False},
     }
     sqlite.path.write_text(advised)
-    assert "11 gaps filled, 122 left NULL" in sqlite.command("run").stdout
+    said = sqlite.command("run").stdout
+    assert "133 gaps filled, 0 left NULL" in said
+    assert "CHECK" not in said
     explained = sqlite.command("explain", 101).stdout
     assert "reproduces every published value" in explained
     assert "(was '-999')" in explained
@@ -55,6 +57,17 @@ def test_bad_input_gets_one_line(sqlite, words, message):
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert message in done.stderr
     assert sqlite.tables() == {"src"}
+
+
+def test_one_message_gives_the_way_out_of_a_dropped_column(sqlite):
+    sqlite.load().path.unlink()
+    sqlite.command("init", "--url", "sqlite:///warehouse.db", "--table", "src")
+    sqlite.run()
+    sqlite.sql("ALTER TABLE src DROP COLUMN score")
+    with pytest.raises(TimvError, match="'score' was dropped: run `timv train`"):
+        sqlite.run()
+    assert sqlite.train().promoted
+    assert sqlite.run().published
 
 
 def test_a_missing_driver_gets_the_command_that_installs_it(sqlite, monkeypatch):

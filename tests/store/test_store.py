@@ -14,6 +14,7 @@ from tests.sites import customers
 from timv.schemas.errors import TimvError
 from timv.schemas.records import Decision
 from timv.tasks import read_config
+from timv.tasks.report.page import render
 from timv.tasks.store import pointer
 from timv.tasks.store.versions import Store
 from timv.tasks.work.explaining import explain
@@ -162,8 +163,15 @@ def test_a_model_and_tables_of_format_1_still_open(sqlite):
     assert Trained.load(config, version).knn.proof.learnable
     key = sqlite.one("SELECT MIN(id) FROM clean_fills WHERE fill IS NOT NULL")
     assert all(gap.reproduced == gap.published.fill for gap in explain(config, [str(key)]).gaps)
+    assert "Gaps by column" in render(config)
+
     before = sqlite.frame("clean")
-    assert sqlite.score().incremental
-    assert sqlite.published() == answers
-    sqlite.score(full=True)
+    settings = sqlite.path.read_text()
+    restored = "[model]\nmin_confidence = 0\nfill_blocks = true\n"
+    sqlite.path.write_text(settings.replace("[model]\n", restored))
+    assert sqlite.score().version == version
     pd.testing.assert_frame_equal(sqlite.frame("clean"), before, atol=1e-3)
+    assert sqlite.frame("clean_fills")["guess"].isna().sum() == len(answers[1])
+    assert [sqlite.run().training is None for _ in range(2)] == [False, True]
+    assert sqlite.score().incremental
+    assert sqlite.one("SELECT MIN(run_number) FROM clean_runs") == 1

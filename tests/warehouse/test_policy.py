@@ -1,11 +1,11 @@
-"""Which gaps are filled, and when a run stops instead."""
+"""Which columns and rows are filled, and what is refused."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from tests.sites import CUSTOMERS, customers
-from timv.schemas.errors import Outage, TimvError
+from timv.schemas.errors import TimvError
 
 
 def test_what_is_not_filled_unless_asked(postgres):
@@ -44,7 +44,8 @@ def test_what_is_not_filled_unless_asked(postgres):
     }
 
     asked = ("shop", "account_id", "joined", "seen", "extra", "rare")
-    postgres.configure("".join(f"[columns.{name}]\nfill = true\n" for name in asked))
+    sections = "".join(f"[columns.{name}]\nfill = true\n" for name in asked)
+    postgres.configure(sections, model="min_confidence = 0")
     assert "columns.joined.fill" in postgres.score().warnings[0]
     assert postgres.reasons("rare").keys() == {None}
     assert postgres.run().training.promoted
@@ -67,9 +68,10 @@ def test_what_is_not_filled_unless_asked(postgres):
 def test_not_applicable_gaps_stay_and_random_ones_are_filled(sqlite):
     frame, random = customers(1000), np.random.default_rng(0)
     frame["married"] = random.random(1000) < 0.7
-    frame["spouse_income"] = frame["income"].where(frame["married"])
+    known = frame["married"] & (random.random(1000) < 0.9)
+    frame["spouse_income"] = customers(1000, gaps=0)["income"].where(known)
     sqlite.load(frame, f"{CUSTOMERS}, married BOOLEAN, spouse_income REAL").run()
-    single, unknown = (~frame["married"]).sum(), (frame["married"] & frame["income"].isna()).sum()
+    single, unknown = (~frame["married"]).sum(), (frame["married"] & ~known).sum()
     assert sqlite.reasons("spouse_income") == {
         "not applicable: never observed where married is 0": single,
         None: unknown,
@@ -109,7 +111,7 @@ def test_a_barred_column_and_the_target_drive_nothing(sqlite):
 
 def test_knn_sees_gaps_and_not_fills(sqlite):
     sqlite.load().sql("INSERT INTO src (id) VALUES (0)")
-    sqlite.configure(model='target = "income"')
+    sqlite.configure(model='target = "income"\nfill_blocks = true\nmin_confidence = 0')
     sqlite.run()
     assert sqlite.sql(
         "SELECT knn_prediction, knn_distance, age IS NULL FROM clean WHERE id = 0"
@@ -126,57 +128,6 @@ def test_a_fill_that_breaks_todays_rules_stays_null(sqlite):
     sqlite.score()
     assert sqlite.reasons("age")["the fill would break the contract"] > 5
     assert sqlite.one("SELECT MAX(age) FROM clean") == 60
-
-
-def test_an_unseen_category_is_kept_and_counted(sqlite):
-    sqlite.load().run()
-    sqlite.sql("UPDATE src SET plan = 'gold' WHERE id = 1")
-    scored = sqlite.score()
-    assert sqlite.one("SELECT plan FROM clean WHERE id = 1") == "gold"
-    assert [(f.column, f.kind, f.is_drift) for f in scored.findings] == [
-        ("plan", "new categories", False)
-    ]
-    sqlite.sql("UPDATE src SET plan = 'gold' WHERE id < 100")
-    assert [sqlite.score().asks_for_retrain for _ in range(2)] == [True, False]
-
-
-@pytest.mark.parametrize(
-    ("damage", "sign"),
-    [
-        ("DELETE FROM src", "600 rows to 0"),
-        ("UPDATE src SET age = NULL WHERE id % 3 > 0", "'age' went from .*% to .*% NULL"),
-    ],
-)
-def test_an_outage_stops_scoring_and_training(site, damage, sign):
-    site.load().run()
-    before = site.published()
-    site.sql(damage)
-    for act in (site.score, site.train):
-        with pytest.raises(Outage, match=f"{sign}.*--accept-change"):
-            act()
-    assert site.published() == before
-    assert len(list(site.folder.glob("models/*/versions/*"))) == 1
-    site.score(accept_change=True)
-    site.score()
-    assert site.published() != before
-
-
-def test_ordinary_variation_is_no_outage_and_no_drift(sqlite):
-    sqlite.load().run()
-    for seed, rows, gaps in ((1, 450, 0.11), (2, 900, 0.06)):
-        sqlite.sql("DELETE FROM src")
-        assert not sqlite.load(customers(rows, seed, gaps), None).score().findings
-
-
-def test_a_slow_slide_is_caught_against_the_training_profile(sqlite):
-    sqlite.load().run()
-    sqlite.sql("UPDATE src SET age = NULL WHERE id % 10 < 2")
-    assert sqlite.score().findings[0].kind == "NULL rate"
-    sqlite.sql("UPDATE src SET age = NULL WHERE id % 10 < 4")
-    with pytest.raises(Outage, match="since training"):
-        sqlite.score()
-    sqlite.train(accept_change=True)
-    assert sqlite.score().published
 
 
 @pytest.mark.parametrize(

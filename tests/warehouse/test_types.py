@@ -4,6 +4,8 @@ import pandas as pd
 import pytest
 
 from tests.sites import CUSTOMERS, customers, declared_types
+from timv.schemas.errors import TimvError
+from timv.tasks.warehouse.dialects.types import typed
 
 EXOTIC = {
     "postgres": {
@@ -139,3 +141,77 @@ def test_many_nulls_before_the_first_value(site):
     site.run()
     assert declared_types(site, "clean") == declared_types(site, "src")
     assert site.frame("clean")["score"].corr(frame["age"].astype(float)) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("syntax", "declared", "expected"),
+    [
+        ("mysql", "enum('red','orange','(5)') COLLATE utf8mb4_bin", ("text", None, None)),
+        ("mysql", "set('a','b')", ("other", None, None)),
+        ("mysql", "int(10) unsigned zerofill", ("integer", 0, None)),
+        ("mysql", "tinyint(1)", ("boolean", None, None)),
+        ("mysql", "decimal(6,2) unsigned", ("decimal", 2, None)),
+        ("mysql", "float unsigned", ("float", None, None)),
+        ("mysql", "point", ("other", None, None)),
+        ("postgres", "character varying(7)", ("text", None, 7)),
+        ("postgres", "timestamp(3) with time zone", ("time", None, None)),
+        ("postgres", "time without time zone", ("other", None, None)),
+        ("postgres", "numeric(6,-2)", ("decimal", None, None)),
+        ("postgres", "int4range", ("other", None, None)),
+        ("postgres", "interval day to second", ("other", None, None)),
+        ("postgres", "oid", ("other", None, None)),
+        ("duckdb", "ENUM('a]', 'orange')", ("text", None, None)),
+        ("duckdb", "INTEGER[3]", ("other", None, None)),
+        ("duckdb", "UHUGEINT", ("integer", 0, None)),
+        ("sqlite", "NVARCHAR(10)", ("text", None, 10)),
+    ],
+)
+def test_declared_types_are_parsed(syntax, declared, expected):
+    column = typed("c", declared, syntax)
+    assert (column.kind, column.scale, column.max_length) == expected
+
+
+def test_sqlite_types_that_say_nothing_are_settled_by_the_values(sqlite):
+    sqlite.load(table="raw").sql("CREATE TABLE src AS SELECT * FROM raw")
+    assert ("income", "NUM") in declared_types(sqlite, "src")
+    sqlite.run()
+    assert sqlite.one("SELECT COUNT(low) FROM clean_fills WHERE column_name = 'income'") > 30
+
+
+def test_words_for_null_among_numbers_are_gaps_on_every_database(site):
+    frame = customers()
+    words = frame["id"].map(lambda n: ["NA", " n/a", "?", ""][n % 4])
+    texts = frame["income"].astype("str").fillna(words)
+    zips = (frame["id"] % 3).map({0: "01234", 1: "90210", 2: "NA"})
+    columns = CUSTOMERS.replace("NUMERIC(9, 2)", "VARCHAR(9)") + ", zip VARCHAR(5)"
+    site.load(frame.assign(income=texts, zip=zips), columns).run()
+    clean, known = site.frame("clean"), frame["income"].notna()
+    assert clean["income"][known].tolist() == texts[known].tolist()
+    assert clean["income"].astype(float).corr(customers(gaps=0)["income"]) > 0.98
+    assert clean["zip"].tolist() == zips.tolist()
+    originals = site.sql("SELECT DISTINCT original FROM clean_fills WHERE low > 1000")
+    assert {word for (word,) in originals} == set(words)
+
+    site.sql("UPDATE src SET income = 'plenty' WHERE id = 1")
+    site.configure('[columns.income]\ntype = "number"\nmissing = [-1]')
+    site.run()
+    assert site.sql("SELECT id, timv_reason FROM clean_rejects") == [(1, "income is not a number")]
+
+
+def test_a_number_too_large_for_a_double_is_kept(postgres):
+    postgres.load(columns=CUSTOMERS.replace("NUMERIC(9, 2)", "NUMERIC"))
+    postgres.sql("UPDATE src SET income = CASE id WHEN 1 THEN 1e400 ELSE 1e-400 END WHERE id < 3")
+    postgres.run()
+    assert postgres.sql("SELECT id FROM clean WHERE income > 1e6 OR income IS NULL") == [(1,)]
+
+
+def test_odd_text_in_sqlite_works_or_is_named(sqlite):
+    sqlite.load().sql("UPDATE src SET churned = 'n' || char(0) || 'o' WHERE churned = 'no'")
+    sqlite.run()
+    assert {word for (word,) in sqlite.sql("SELECT churned FROM clean")} == {"yes", "n\0o"}
+    sqlite.sql("UPDATE src SET plan = CAST(X'e9' AS TEXT) WHERE id = 1")
+    with pytest.raises(TimvError, match="UTF-8 column 'plan'"):
+        sqlite.run()
+    sqlite.configure(source='table = "SRC"')
+    with pytest.raises(TimvError, match="did you mean 'src'"):
+        sqlite.train()

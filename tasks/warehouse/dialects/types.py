@@ -29,8 +29,10 @@ def parsed(declared: str, syntax: str | None) -> tuple[str, tuple[int, ...]] | N
     for spelling in (declared, declared.partition("(")[0], declared.partition(" ")[0]):
         try:
             found = exp.DataType.build(spelling, dialect=syntax)
-        except (SqlglotError, AttributeError):  # the latter for PostgreSQL's oid
+        except SqlglotError:
             continue
+        if isinstance(found.this, str):  # one of PostgreSQL's inner types, such as oid
+            return found.this, ()
         sizes = [part.name for part in found.expressions if isinstance(part, exp.DataTypeParam)]
         return found.this.name, tuple(int(size) for size in sizes if size.isdecimal())
     return None
