@@ -84,6 +84,7 @@ class Role(Record):
     sentinels: list[int | float | str] = []  # values that are likely to mean "unknown"
     blocks: list[list[str]] = []  # sets of other columns that go missing together with it
     gives_target_away: bool = False
+    null_rate: float | None = None  # in training, less the gaps that are not applicable
 
     @property
     def is_modelled(self) -> bool:

@@ -1,6 +1,7 @@
 """Gaps that mean "not applicable": sizeable segments in which a column is never observed."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,6 +19,7 @@ _MOST_SEGMENTS = 6
 # Where a column applies, it is observed in at least this share of rows. One that is rare
 # everywhere has long empty stretches by coincidence.
 _USUAL_SHARE = 0.25
+_ONE_VALUE = 0.75  # of a tail's gaps; then the others are in it by chance
 _FEW_VALUES = 32  # a number with no more may be a code, whose order means nothing
 
 
@@ -34,14 +36,44 @@ def find_segments(encoding: Encoding, table: Table, gates: Indices) -> dict[str,
 def _segments_of(
     column: int, gates: Indices, encoding: Encoding, table: Table, totals: Indices
 ) -> list[Segment]:
-    """Each further segment must earn its place on rows that the earlier ones left, so a column
-    that merely goes with the real gate is not taken for a second one."""
-    missing = table.codes[column] == 0
     fewest = max(_FEWEST_ROWS, _SMALLEST_SHARE * table.rows)
+    missing = table.codes[column] == 0
     gaps, observed_rows = np.flatnonzero(missing), np.flatnonzero(~missing)
     if len(gaps) < fewest or not len(observed_rows):
         return []
     observed = totals - _counts(table, gaps)
+    segments, gaps = _explain(gaps, observed_rows, observed, gates, encoding, table, fewest)
+    # Some need two columns, as when a survey's second year asks only about infants.
+    if outer := _gappiest_category(gaps, observed, gates, encoding, table):
+        is_inside = outer.holds(table.values.__getitem__)
+        rows = observed_rows[is_inside[observed_rows]]
+        inner, rest = _explain(
+            gaps[is_inside[gaps]], rows, _counts(table, rows), gates, encoding, table, fewest
+        )
+        if _is_usual(rows, rest):
+            segments += [replace(segment, within=outer) for segment in inner]
+            gaps = np.r_[gaps[~is_inside[gaps]], rest]
+    return segments if _is_usual(observed_rows, gaps) else []
+
+
+def _is_usual(observed_rows: Indices, gaps: Indices) -> bool:
+    return len(observed_rows) >= _USUAL_SHARE * (len(observed_rows) + len(gaps))
+
+
+def _explain(
+    gaps: Indices,
+    observed_rows: Indices,
+    observed: Indices,
+    gates: Indices,
+    encoding: Encoding,
+    table: Table,
+    fewest: float,
+) -> tuple[list[Segment], Indices]:
+    """Segments of one gate each, and the gaps that they leave.
+
+    Each must earn its place on rows that the earlier ones left, so a column that merely goes with
+    the real gate is not taken for a second one.
+    """
     segments: list[Segment] = []
     while len(gaps) >= fewest and len(segments) < _MOST_SEGMENTS:
         best, best_size = None, fewest - 1
@@ -54,10 +86,21 @@ def _segments_of(
                     best, best_size = (gate, codes), size
         if best is None:
             break
-        segments.append(_as_segment(*best, encoding, table, observed_rows))
-        gaps = gaps[~segments[-1].holds(table.values[best[0], gaps])]
-    is_usual = len(observed_rows) >= _USUAL_SHARE * (len(observed_rows) + len(gaps))
-    return segments if is_usual else []
+        segments.append(_as_segment(*best, encoding, table, gaps, observed_rows))
+        gaps = gaps[~segments[-1].holds(table.values.__getitem__)[gaps]]
+    return segments, gaps
+
+
+def _gappiest_category(
+    gaps: Indices, observed: Indices, gates: Indices, encoding: Encoding, table: Table
+) -> Segment | None:
+    """The category with the most gaps beyond its observed values, if any has more gaps."""
+    gates = gates[encoding.is_category[gates] & observed[gates, 1:].any(axis=1)]
+    surplus = (_counts(table, gaps) - observed)[gates, 1 : CODES - 1]
+    if not len(gates) or surplus.max() <= 0:
+        return None
+    gate, category = np.unravel_index(surplus.argmax(), surplus.shape)
+    return Segment(int(gates[gate]), np.array([float(category)]))
 
 
 def _counts(table: Table, rows: Indices) -> Indices:
@@ -92,14 +135,21 @@ def _surprise_of_a_gap(gaps: Indices, observed: Indices) -> float:
 
 
 def _as_segment(
-    gate: int, codes: Indices, encoding: Encoding, table: Table, observed_rows: Indices
+    gate: int,
+    codes: Indices,
+    encoding: Encoding,
+    table: Table,
+    gaps: Indices,
+    observed_rows: Indices,
 ) -> Segment:
     column, values = encoding.columns[gate], table.values[gate]
     inside = np.isin(table.codes[gate], codes)
-    if isinstance(column, CategoryColumn) or column.code_count <= _FEW_VALUES + 1:
-        members = np.unique(values[inside])
-        if isinstance(column, CategoryColumn) or len(members) == 1:
-            return Segment(gate, members)
+    members = np.unique(values[inside])
+    if isinstance(column, CategoryColumn):
+        return Segment(gate, members)
+    at_gaps, counts = np.unique(values[gaps[inside[gaps]]], return_counts=True)
+    if counts.max() >= _ONE_VALUE * counts.sum():  # such as an area of 0
+        return Segment(gate, at_gaps[[counts.argmax()]])
     # A tail reaches up to the first value at which the column is observed.
     applicable = values[observed_rows][~inside[observed_rows]]
     applicable = applicable[~np.isnan(applicable)]
@@ -107,4 +157,4 @@ def _as_segment(
         return Segment(gate, np.empty(0), low=float(applicable.min()))
     if len(applicable) and values[inside].min() > applicable.max():
         return Segment(gate, np.empty(0), high=float(applicable.max()))
-    return Segment(gate, np.unique(values[inside]))
+    return Segment(gate, members)

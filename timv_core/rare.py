@@ -6,6 +6,7 @@ another column singles them out, they are no slips, and the segment is filled fr
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class RareSegment:
         require(self.values.ndim == 1 and len(self.values), "a rare segment's values")
 
     def holds(self, table: Table, rows: Indices) -> Flags:
-        return self.segment.holds(_known(table, self.segment.gate)[rows])
+        return self.segment.holds(lambda gate: _known(table, gate)[rows])
 
     def fill(self, seeds: Hashes | None) -> Floats:
         """The median, or with seeds a draw for each."""
@@ -52,9 +53,8 @@ def find_rare_segments(
     best, most = [], 0
     for gate in gates.tolist():
         found, explained = [], 0
-        gate_values = _known(table, gate)
-        for segment in _candidates(gate, encoding, gate_values, outliers):
-            inside = known & segment.holds(gate_values)
+        for segment in _candidates(gate, encoding, _known(table, gate), outliers):
+            inside = known & segment.holds(partial(_known, table))
             if (count := int(outliers[inside].sum())) >= max(FEWEST_OUTLIERS, inside.sum() / 2):
                 ordered = np.sort(values[inside])
                 found.append(RareSegment(segment, ordered[:: len(ordered) // _MOST_VALUES + 1]))

@@ -1,11 +1,14 @@
-"""A set of rows that one column marks out, such as `plan is enterprise` or `Age < 20`."""
+"""A set of rows that a column marks out, such as `plan is enterprise` or `Age < 20`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from timv_core.arrays import Flags, Floats
 from timv_core.encoding import Encoding
+
+_VALUES_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -16,16 +19,25 @@ class Segment:
     members: Floats
     low: float = -np.inf
     high: float = np.inf
+    within: "Segment | None" = None  # if only the rows of this other segment count
 
-    def holds(self, gate_values: Floats) -> Flags:
-        outside = (gate_values < self.low) | (gate_values > self.high)
-        return outside | np.isin(gate_values, self.members)
+    @property
+    def gates(self) -> list[int]:
+        return [self.gate, *(self.within.gates if self.within else ())]
+
+    def holds(self, values_of: Callable[[int], Floats]) -> Flags:
+        """`values_of` gives an encoded column by its place."""
+        values = values_of(self.gate)
+        inside = (values < self.low) | (values > self.high) | np.isin(values, self.members)
+        return inside & self.within.holds(values_of) if self.within else inside
 
     def describe(self, encoding: Encoding) -> str:
         column = encoding.columns[self.gate]
+        outer = f"{self.within.describe(encoding)} and " if self.within else ""
         if not len(self.members):
             sign, limit = ("<", self.low) if self.low > -np.inf else (">", self.high)
-            return f"{column.name} {sign} {limit:.10g}"
+            return f"{outer}{column.name} {sign} {limit:.10g}"
         values = column.decode(self.members, object)
         words = [f"{value:.10g}" if isinstance(value, float) else str(value) for value in values]
-        return f"{column.name} is " + " or ".join(words[:5] + ["others"] * (len(words) > 5))
+        words = words if len(words) <= _VALUES_SHOWN else [*words[:_VALUES_SHOWN], "others"]
+        return f"{outer}{column.name} is {' or '.join(words)}"

@@ -9,7 +9,7 @@ from timv.tasks.warehouse.newest import last_rows, unpublished_rows
 from timv.tasks.warehouse.reading import Rows, Selection
 from timv.tasks.warehouse.scratch import Scratch
 from timv.tasks.warehouse.staging import MAY_FILL, NOT_APPLICABLE, conditions
-from timv.tasks.work.facts import blocks_of, segments_of
+from timv.tasks.work.facts import blocks_of, gates_of, segments_of
 from timv.tasks.work.policy import estimated
 from timv.tasks.work.trained import Trained, model_frame
 from timv_core.arrays import Flags
@@ -63,8 +63,8 @@ def empty_in_newest_rows(stage: Stage, before: Census | None) -> dict[str, str]:
 def _selection(scratch: Scratch, trained: Trained, watched: list[str]) -> Selection:
     stage = scratch.stage
     selection = Selection(Cells(scratch.warehouse, stage.shape), with_keys=False)
-    gates = {segment.gate for name in watched for segment in segments_of(name, trained, stage)}
-    for name in (trained.fill.encoding.names[gate] for gate in gates):
+    segments = (segment for name in watched for segment in segments_of(name, trained, stage))
+    for name in gates_of(segments, trained):
         selection.add_values(stage.shape.by_name[name], stage.manifest.roles[name])
     for name in watched:
         selection.add_gaps(stage.shape.by_name[name])
@@ -76,11 +76,12 @@ def _selection(scratch: Scratch, trained: Trained, watched: list[str]) -> Select
 def _gaps(rows: Rows, stage: Stage, trained: Trained, names: list[str]) -> dict[str, Flags]:
     """Whether each column is NULL, in the rows to which it applies."""
     found, cells = {}, model_frame(rows, stage.manifest.roles, list(rows.values))
+    columns = enumerate(trained.fill.encoding.columns)
+    gates = {place: c.encode(cells[c.name]) for place, c in columns if c.name in cells}
     for name in names:
         place, applies = list(stage.shape.by_name).index(name), np.ones(len(rows), bool)
         for segment in segments_of(name, trained, stage):
-            gate = trained.fill.encoding.columns[segment.gate]
-            applies &= ~segment.holds(gate.encode(cells[gate.name]))
+            applies &= ~segment.holds(gates.__getitem__)
         applies &= np.isnan(np.asarray(rows.extras.get(f"{NOT_APPLICABLE}{place}", np.nan)))
         applies &= ~np.isnan(np.asarray(rows.extras.get(f"{MAY_FILL}{place}", 1)))
         found[name] = rows.gaps(name)[applies]

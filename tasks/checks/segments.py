@@ -94,7 +94,11 @@ def _is_sizeable(sizes: pd.Series, rows: int) -> pd.Series:
 
 def _gates(cells: pd.DataFrame, roles: dict[str, Role]) -> list[str]:
     """The columns that can mark out segments, those with the fewest values first."""
-    counts = {name: cells[name].nunique() for name in cells if roles[name].is_predictor}
+    counts = {
+        name: column.nunique()
+        for name, column in cells.items()
+        if roles[name].is_predictor and column.count() > len(column) / 2
+    }
     gates = [
         name
         for name, count in counts.items()

@@ -3,14 +3,16 @@
 Either a join failed or nothing happened in those rows, and the data cannot tell which.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import pdtrc
 
 from timv_core.arrays import Flags, Indices
 
-_MOST_BLOCKS = 4  # for one column
+_MOST_TRIES = 4  # for one column
 _MOST_PARTNERS = 5
 _FEWEST_ROWS = 30
 _FEWEST_TIGHT_ROWS, _TIGHT = 10, 0.8  # fewer rows will do where nearly all gaps are shared
@@ -19,6 +21,17 @@ _LEAST_RATE = 0.25  # of the column's gaps, in the rows where its partners are m
 # often in the same kind of row stay below it.
 _LEAST_EXCESS = 0.8
 _SIGMAS = 5
+# A block too rare for training to meet still shows, as many rare gaps in one row.
+_RARE_RATE, _FEWEST_RARE, _CHANCE = 0.02, 4, 1e-6
+
+
+def rare_gaps(null_rates: dict[str, float]) -> tuple[list[str], int]:
+    """The columns that are seldom NULL, and how many of them in one row cannot be chance."""
+    rare = [name for name, rate in null_rates.items() if rate < _RARE_RATE]
+    expected, count = sum(null_rates[name] for name in rare), _FEWEST_RARE
+    while pdtrc(count - 1, expected) > _CHANCE:  # Poisson's upper tail
+        count += 1
+    return rare, count
 
 
 def find_blocks(
@@ -32,31 +45,35 @@ def find_blocks(
     others, found = gappy.intersection(partners), {}
     flags = np.ascontiguousarray(gaps[others], bool)
     totals = flags.sum(axis=0)
+
+    def applying(columns: Iterable[str]) -> Flags:
+        return applies.reindex(gaps.index).filter(columns).all(axis=1).to_numpy()
+
     for name in gappy.intersection(names) if len(others) else ():
-        rows = applies[name].to_numpy() if name in applies else np.ones(len(gaps), bool)
-        if blocks := _blocks_of(gaps[name].to_numpy(), rows, flags, totals, others != name):
-            found[name] = [others[sorted(block)].tolist() for block in blocks]
+        own, rows, eligible = gaps[name].to_numpy(), applying([name]), others != name
+        for _ in range(_MOST_TRIES):
+            places, inside = _partners(own & rows, rows, flags, totals, eligible)
+            if not places or (own & inside).sum() < _FEWEST_TIGHT_ROWS:
+                break
+            block = others[sorted(places)].tolist()
+            # Rows to which the partners do not apply are no fair comparison.
+            if _is_block(own, inside, rows & applying(block), has_others=name in found):
+                found.setdefault(name, []).append(block)
+                rows = rows & ~inside
+            else:
+                eligible[places[0]] = False
     return found
 
 
-def _blocks_of(
-    own: Flags, rows: Flags, gaps: Flags, totals: Indices, eligible: Flags
-) -> list[list[int]]:
-    blocks: list[list[int]] = []
-    while len(blocks) < _MOST_BLOCKS:
-        partners, inside = _partners(own & rows, rows, gaps, totals, eligible)
-        shared, size = (own & inside).sum(), inside.sum()
-        rate = (own & rows).sum() / max(rows.sum(), 1)
-        is_tight = shared >= _TIGHT * (own.sum() + size - shared)
-        fewest = _FEWEST_TIGHT_ROWS if is_tight or blocks else _FEWEST_ROWS
-        noise = np.sqrt(size * rate * (1 - rate) * (1 - size / max(rows.sum(), 1)))
-        if not partners or shared < max(fewest, _LEAST_RATE * size, size * rate + _SIGMAS * noise):
-            break
-        if _excess(shared, size, (own & rows).sum(), rows.sum()) < _LEAST_EXCESS * shared:
-            break
-        blocks.append(partners)
-        rows = rows & ~inside
-    return blocks
+def _is_block(own: Flags, inside: Flags, rows: Flags, has_others: bool) -> bool:
+    shared, size, gaps = (own & inside).sum(), inside.sum(), (own & rows).sum()
+    rate = gaps / rows.sum()
+    is_tight = shared >= _TIGHT * (own.sum() + size - shared)
+    fewest = _FEWEST_TIGHT_ROWS if is_tight or has_others else _FEWEST_ROWS
+    noise = np.sqrt(size * rate * (1 - rate) * (1 - size / rows.sum()))
+    if shared < max(fewest, _LEAST_RATE * size) or shared <= size * rate + _SIGMAS * noise:
+        return False
+    return bool(_excess(shared, size, gaps, rows.sum()) >= _LEAST_EXCESS * shared)
 
 
 def _partners(

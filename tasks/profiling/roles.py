@@ -23,8 +23,12 @@ _IDENTIFIER_NAME = re.compile(
 _CODE_NAME = re.compile(r"(^|_)(zip|zipcode|postcode|code)$")
 _MOMENT_NAME = re.compile(r"(^|_)(at|ts|date|time|timestamp)$")
 _ISO_DATE = r"\d{4}-\d\d-\d\d"
+_ANY_DATE = (
+    r"\d{1,4}[/.-]\d\d?[/.-]\d{2,4}"
+    r"|\d\d?[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4}"
+)
 _PATTERNS = {
-    DATE: rf"({_ISO_DATE}|\d{{1,4}}[/.-]\d\d?[/.-]\d{{2,4}})([ T].*)?|\d\d?:\d\d(:\d\d.*)?",
+    DATE: rf"({_ANY_DATE})([ T].*)?|\d\d?:\d\d(:\d\d.*)?",
     "JSON": r'(?s)\s*(\{\s*["}].*|\[.*\])\s*',
     IDENTIFIER: r"\S+@\S+\.\S+|https?://\S+|[0-9a-fA-F-]{32,}",
 }

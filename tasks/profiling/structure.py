@@ -30,7 +30,7 @@ def find_structure(
     segments = find_segments(encoding, encoding.table(values), gates)
     applies = pd.DataFrame(
         {
-            name: ~np.any([segment.holds(values[segment.gate]) for segment in found], axis=0)
+            name: ~np.any([segment.holds(values.__getitem__) for segment in found], axis=0)
             for name, found in segments.items()
         },
         rows.keys.index,
@@ -44,8 +44,9 @@ def find_structure(
     is_telling = ~gaps[fillable].all(axis=1) | (len(fillable) <= 2)
     is_telling &= gaps.index < _MOST_CELLS // len(roles)
     gaps[applies.columns] &= applies
+    rates = gaps.mean().to_dict()
     blocks = find_blocks(gaps[is_telling], applies[is_telling], fillable, names)
     return segments, {
-        name: role.model_copy(update={"blocks": blocks.get(name, [])})
+        name: role.model_copy(update={"blocks": blocks.get(name, []), "null_rate": rates[name]})
         for name, role in roles.items()
     }

@@ -25,9 +25,8 @@ def asked(question: Question, with_values: bool) -> str:
     section = f"under [columns.{names[0]}]"
     return {
         "block": f"these columns go missing together: {', '.join(names[:_NAMES_SHOWN])}{more}."
-        " Those gaps stay NULL. If the values exist, as after a failed join, write fill_blocks ="
-        " true; if nothing happened in those rows, fill_blocks = false. It goes under each"
-        " column, or for all blocks under [model].",
+        " Those gaps stay NULL. Under each column or [model], write fill_blocks = true if the"
+        " values exist, or false if nothing happened in those rows.",
         "sentinels": f"{names[0]} has values that are likely to mean unknown. They are kept, and"
         f" no fill comes from them. To treat them as gaps, write missing = {values} {section};"
         " if they are real, missing = [].",

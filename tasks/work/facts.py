@@ -1,11 +1,14 @@
 """What the policy asks about a batch's gaps. Each answer has a flag for each gap of a column."""
 
+from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 from timv.schemas.job import Stage
+from timv.tasks.profiling.blocks import rare_gaps
 from timv.tasks.warehouse.reading import Rows
 from timv.tasks.warehouse.staging import MAY_FILL, NOT_APPLICABLE
 from timv.tasks.work.guesses import Guesses, decoded
@@ -18,9 +21,15 @@ def segments_of(name: str, trained: Trained, stage: Stage) -> list[Segment]:
     """Where the column does not apply. A column that is barred as a predictor decides nothing."""
     if stage.config.rules(name).not_applicable != "auto":
         return []
-    found = trained.segments.get(name, [])
-    gates = (trained.fill.encoding.names[segment.gate] for segment in found)
-    return [s for s, gate in zip(found, gates, strict=True) if _may_decide(gate, stage)]
+    return [
+        segment
+        for segment in trained.segments.get(name, [])
+        if all(_may_decide(gate, stage) for gate in gates_of([segment], trained))
+    ]
+
+
+def gates_of(segments: Iterable[Segment], trained: Trained) -> set[str]:
+    return {trained.fill.encoding.names[gate] for segment in segments for gate in segment.gates}
 
 
 def blocks_of(name: str, stage: Stage) -> list[list[str]]:
@@ -40,7 +49,7 @@ class Facts:
         self.stage, self.trained, self.rows = stage, trained, rows
         self.names = trained.fill.encoding.names
         self.segments = {name: segments_of(name, trained, stage) for name in stage.shape.by_name}
-        gates = {self.names[s.gate] for found in self.segments.values() for s in found}
+        gates = gates_of(chain(*self.segments.values()), trained)
         self.guesses = Guesses(rows, {*wanted, *gates}, trained, stage.manifest, stage.config)
         self.proposals = {
             name: decoded(
@@ -67,16 +76,16 @@ class Facts:
         return answers is not None and answers[self.gaps(name)]
 
     def in_segments(self, name: str) -> list[Flags]:
+        """Where a segment's gate is itself a gap, a sound guess of it decides."""
         rows = self.gaps(name)
         return [
-            self._inside(segment, rows) & ~self._is_unknown(self.names[segment.gate], rows)
+            segment.holds(lambda gate: self.guesses.completed(gate, self.names[gate])[rows])
+            & ~self._hangs_on_a_gap([segment], rows)
             for segment in self.segments[name]
         ]
 
-    def may_not_apply(self, name: str) -> Flags | bool:
-        """Whether it applies hangs on another gap, for which there is only a poor guess."""
-        gates = {self.names[segment.gate] for segment in self.segments[name]}
-        return np.any([self._is_unknown(gate, self.gaps(name)) for gate in gates], axis=0)
+    def may_not_apply(self, name: str) -> Flags:
+        return self._hangs_on_a_gap(self.segments[name], self.gaps(name))
 
     def no_evidence(self, name: str) -> Flags | bool:
         """Nothing is known in the row that says anything about any column."""
@@ -87,13 +96,13 @@ class Facts:
         return np.all(others, axis=0)
 
     def in_a_block(self, name: str) -> Flags | bool:
-        rows = self.gaps(name)
+        rows, (rare, has_many) = self.gaps(name), self._rare_blocks
         blocks = [
             np.all([self.missing[other][rows] for other in block], axis=0)
-            & ~np.all([self._does_not_apply(other, rows) for other in block], axis=0)
+            & np.any([self._applies(other, rows) for other in block], axis=0)
             for block in blocks_of(name, self.stage)
         ]
-        return np.any(blocks, axis=0)
+        return np.any(blocks, axis=0) | (name in rare and has_many[rows])
 
     def nothing_learned(self, name: str) -> Flags | bool:
         proof = self.stage.manifest.proofs.get(name)
@@ -145,17 +154,38 @@ class Facts:
         answers = self.rows.extras.get(f"{kind}{list(self.stage.shape.by_name).index(name)}")
         return None if answers is None else answers.notna().to_numpy()
 
-    def _inside(self, segment: Segment, rows: Indices) -> Flags:
-        return segment.holds(self.guesses.completed(segment.gate, self.names[segment.gate])[rows])
+    @cached_property
+    def _rare_blocks(self) -> tuple[list[str], Flags]:
+        """The columns that are seldom NULL, and the rows in which too many of them are."""
+        config, generated = self.stage.config, self.stage.shape.constraints.generated
+        rare, fewest = rare_gaps(
+            {
+                name: role.null_rate
+                for name, role in self.stage.manifest.roles.items()
+                if role.null_rate is not None
+                and name not in (config.model.target, *generated)
+                and config.rules(name).predictor is not False
+            }
+        )
+        counts = np.zeros(len(self.rows), int)
+        for name in rare:
+            counts[self.gaps(name)] += self._applies(name, self.gaps(name))
+        return rare, counts >= fewest
 
-    def _does_not_apply(self, name: str, rows: Indices) -> Flags:
-        found = [self._inside(segment, rows) for segment in self.segments[name]]
-        if (stated := self._condition(NOT_APPLICABLE, name)) is not None:
-            found.append(stated[rows])
-        return np.any([np.zeros(len(rows), bool), *found], axis=0)
+    def _applies(self, name: str, rows: Indices) -> Flags:
+        """As far as observed values tell."""
+        applies = np.ones(len(rows), bool)
+        for segment in self.segments[name]:
+            applies &= ~segment.holds(lambda gate: self.guesses.values[gate][rows])
+        stated = self._condition(NOT_APPLICABLE, name)
+        return applies if stated is None else applies & ~stated[rows]
 
-    def _is_unknown(self, gate: str, rows: Indices) -> Flags:
-        """Whether the gate has a value in those rows that nobody knows or can guess."""
-        unknown = np.zeros(len(self.rows), bool)
-        unknown[self.gaps(gate)] = self.low_confidence(gate)
-        return unknown[rows] & ~self._does_not_apply(gate, rows)
+    def _hangs_on_a_gap(self, segments: list[Segment], rows: Indices) -> Flags:
+        """Whether a gate of theirs has a value in those rows that nobody knows or may guess."""
+        found = np.zeros(len(rows), bool)
+        for gate in gates_of(segments, self.trained):
+            unknown = np.zeros(len(self.rows), bool)
+            is_in_a_block = not self.stage.config.fills_blocks(gate) and self.in_a_block(gate)
+            unknown[self.gaps(gate)] = self.low_confidence(gate) | is_in_a_block
+            found |= unknown[rows] & self._applies(gate, rows)
+        return found

@@ -49,6 +49,16 @@ def test_segments_are_found_where_they_are_and_nowhere_else():
     }
 
 
+def test_a_segment_may_need_two_columns():
+    frame = people(5000).round({"age": 0}).assign(wave=["first", "second"] * 2500)
+    frame["height"] = hidden(frame, 0.05)["height"].mask(
+        (frame["wave"] == "second") & (frame["age"] > 25)
+    )
+    encoding = Encoding.fit(frame)
+    found = find_segments(encoding, encoding.table(encoding.values(frame)), np.arange(7))
+    assert [s.describe(encoding) for s in found["height"]] == ["wave is second and age > 25"]
+
+
 def test_drift_is_an_effect_size():
     ages = people()["age"]
     column = NumberColumn.fit("age", ages, snap=False)

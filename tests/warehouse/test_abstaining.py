@@ -115,6 +115,18 @@ def test_a_block_stays_null_until_it_is_answered(sqlite, random):
         assert [BLOCK not in sqlite.reasons(name) for name in ("departed", "landed")] == filled
 
 
+def test_a_block_that_training_never_met_stays_null_too(sqlite, random):
+    times = {f"t{n}": ("REAL", ages() + random.normal(size=ROWS)) for n in range(4)}
+    with_columns(sqlite, gaps=0.05, **times)
+    sqlite.run()
+    sqlite.sql(
+        "UPDATE src SET t0 = NULL, t1 = NULL, t2 = NULL, t3 = NULL WHERE id <= 3",
+        "UPDATE src SET t0 = NULL, t1 = NULL WHERE id = 4",
+    )
+    sqlite.score()
+    assert sqlite.reasons("t0") == {BLOCK: 3, None: 1}
+
+
 def test_rows_with_no_evidence_invent_nobody(sqlite):
     sqlite.load().sql("INSERT INTO src (id, version) VALUES (-1, 1), (-2, 1)")
     sqlite.configure(model="min_confidence = 0")
