@@ -42,7 +42,8 @@ def find_blocks(
     `gaps` leaves out what is not applicable, and `applies` has the columns for which that matters.
     """
     gappy = gaps.columns[gaps.sum() >= _FEWEST_TIGHT_ROWS]
-    others, found = gappy.intersection(partners), {}
+    others = gappy.intersection(partners)
+    found: dict[str, list[list[str]]] = {}
     flags = np.ascontiguousarray(gaps[others], bool)
     totals = flags.sum(axis=0)
 

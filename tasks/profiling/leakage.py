@@ -2,10 +2,12 @@
 
 import pandas as pd
 
+_MOST_ROWS = 10_000
+
 
 def gives_away(cells: pd.Series, labels: pd.Series, has_classes: bool) -> bool:
     """Whether the column alone, gaps included, all but settles the target."""
-    cells, labels = cells[labels.notna()], labels.dropna()
+    cells, labels = cells[labels.notna()][:_MOST_ROWS], labels.dropna()[:_MOST_ROWS]
     if not has_classes:
         return (
             cells.dtype.kind == "f"

@@ -1,16 +1,19 @@
 """Values that are likely to stand for "unknown", such as -999, or 0 for a pulse not taken."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 
-from timv_core.arrays import Floats, Indices
+from timv_core.arrays import Flags, Floats, Indices
 from timv_core.vocabulary import DASHES, NULL_WORDS
 
 _STOCK_NUMBERS = [sign * (10**digits - 1) for sign in (1, -1) for digits in range(1, 10)] + [-1]
 _MOST_AT_ONE_END = 4  # as in 997, 998 and 999, for three reasons why an answer is missing
 _FEWEST_ROWS, _LEAST_SHARE = 5, 0.003  # for any other number to count as frequent
 _FEWEST_OTHERS = 10  # among fewer distinct values, each lies apart from the rest
-_JUDGED_ROWS = 20_000
+_JUDGED_ROWS, _MOST_OTHERS = 20_000, 100  # these bound the work for one value
+_EXPLAINED_NUMBER, _EXPLAINED_WORD = 0.25, 0.75  # a word for NULL is the more suspect
 _GROUPS = 20
 
 
@@ -21,11 +24,24 @@ def likely_sentinels(values: pd.DataFrame, names: list[str]) -> dict[str, list[i
         else _words(cells)
         for name in names
     }
-    for name, marks in dict(found).items():
+    judged = values[:_JUDGED_ROWS]
+    groups_of = cache(lambda name: _groups(judged[name]))
+
+    def is_real(name: str, mark: int | float | str) -> bool:
+        """Another column explains a real value: the area 0 of no garage, or Namibia's code NA."""
+        if mark in _STOCK_NUMBERS:
+            return False
+        known = judged[name].notna().to_numpy()
+        is_mark = (judged[name] == mark).to_numpy()[known]
+        if not isinstance(mark, str) and is_mark.sum() > known.sum() / 2:
+            return True
         # Zeros that come together, as in a row where nothing was measured, explain nothing.
-        others = [n for n in values if n != name and not set(found.get(n, ())) & set(marks)]
-        found[name] = [mark for mark in marks if not _is_real(mark, values[name], values[others])]
-    return {name: marks for name, marks in found.items() if marks}
+        others = [n for n in values if n != name and mark not in found.get(n, ())][:_MOST_OTHERS]
+        least = _EXPLAINED_WORD if isinstance(mark, str) else _EXPLAINED_NUMBER
+        return any(_explains(groups_of(other)[known], is_mark, least) for other in others)
+
+    likely = {name: [m for m in marks if not is_real(name, m)] for name, marks in found.items()}
+    return {name: marks for name, marks in likely.items() if marks}
 
 
 def _words(cells: pd.Series) -> list[int | float | str]:
@@ -65,25 +81,17 @@ def _far_at_start(distinct: Floats, counts: Indices) -> int:
     return 0
 
 
-def _is_real(mark: int | float | str, cells: pd.Series, others: pd.DataFrame) -> bool:
-    """Another column explains a real value: the area 0 of no garage, or Namibia's code NA."""
-    is_mark = cells[:_JUDGED_ROWS].dropna() == mark
-    if isinstance(mark, str):
-        return _is_explained(is_mark, others, 0.75)
-    is_common = is_mark.mean() > 0.5
-    return mark not in _STOCK_NUMBERS and (is_common or _is_explained(is_mark, others, 0.25))
+def _groups(cells: pd.Series) -> Indices:
+    if cells.dtype.kind == "f" and cells.nunique() > _GROUPS:
+        cells = np.ceil(cells.rank(pct=True, method="min") * _GROUPS)
+    return pd.factorize(cells, use_na_sentinel=False)[0]
 
 
-def _is_explained(is_mark: pd.Series, others: pd.DataFrame, least: float) -> bool:
-    """Whether some column saves that share of the mistakes of always guessing one way."""
+def _explains(groups: Indices, is_mark: Flags, least: float) -> bool:
+    """Whether the groups save that share of the mistakes of always guessing one way."""
     marked = is_mark.sum()
     mistakes = min(marked, len(is_mark) - marked)
-    for _, other in others.loc[is_mark.index].items():
-        if other.dtype.kind == "f" and other.nunique() > _GROUPS:
-            other = np.ceil(other.rank(pct=True, method="min") * _GROUPS)
-        groups = is_mark.groupby(other, dropna=False).agg(["sum", "size"])
-        # A group must be marked in two more rows than not, or small ones would explain anything.
-        left = marked - (2 * groups["sum"] - groups["size"] - 1).clip(lower=0).sum()
-        if mistakes - left > max(least * mistakes, 2):
-            return True
-    return False
+    # A group must be marked in two more rows than not, or small ones would explain anything.
+    surplus = 2 * np.bincount(groups, is_mark) - np.bincount(groups) - 1
+    saved = mistakes - (marked - surplus.clip(min=0).sum())
+    return bool(saved > max(least * mistakes, 2))

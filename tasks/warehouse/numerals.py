@@ -26,8 +26,8 @@ def with_actual_kinds(
             settled[column.name] = {"kind": "float", "plain": column.plain or "NUMERIC"}
         elif not column.plain or not (asked or trained):
             unsettled.append(column)
-    # SQLite's own import of a CSV file declares every column as TEXT, which says nothing.
-    imported = session.dialect.loose_types and all(c.is_text or not c.plain for c in columns)
+    # A raw import of a file declares every column as text, which then says nothing.
+    imported = all(c.is_text or not c.plain for c in columns if c.name not in key)
     settled |= _by_values(session, unsettled, imported)
     return [column.model_copy(update=settled.get(column.name)) for column in columns]
 
@@ -41,12 +41,13 @@ def _by_values(
     found = peeked | _count_cells(session, likely, f"{source} s")
     settled = {}
     for column in columns:
-        cells, is_untyped = found[column.name], imported or not column.plain
+        cells = found[column.name]
         numerals = cells["all"] - cells["gaps"] - cells["stray"]
-        if is_untyped:
+        if not column.plain or (imported and session.dialect.loose_types):
             is_number = cells["stray"] <= _MOST_STRAY * (numerals + cells["stray"])
-        else:  # whole numbers that someone declared as text, with nothing forcing it, are codes
-            is_number = not cells["stray"] and bool(cells["gaps"] or cells["fractions"])
+        else:  # numbers that someone declared as text, with nothing forcing it, are codes
+            is_forced = cells["gaps"] or (imported and cells["fractions"])
+            is_number = bool(is_forced) and not cells["stray"]
         if is_number and numerals and not cells["padded"]:
             plain = "TEXT" if cells["texts"] > cells["all"] / 2 else "NUMERIC"
             settled[column.name] = {"kind": "float", "plain": column.plain or plain}

@@ -92,6 +92,8 @@ class MySQL(Dialect):
         ]
 
     def definitions(self, session: "Session", namespace: str | None, table: str) -> list[str]:
+        if table in session.reflect("get_view_names", namespace):
+            return []  # showing a view takes a privilege that reading it does not
         (found,) = session.rows(f"SHOW CREATE TABLE {session.warehouse.relation(namespace, table)}")
         return [found[1]]
 
