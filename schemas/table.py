@@ -10,6 +10,7 @@ Kind = Literal["integer", "decimal", "float", "boolean", "text", "date", "time",
 Use = Literal["number", "category", "date", "timestamp", "passed"]
 
 KNN_COLUMNS = ("knn_prediction", "knn_confidence", "knn_distance")
+MOST_CODES = 200  # with more distinct values, 1.5 beside 1.50 is untidy typing, and not two codes
 HELPER_PREFIX = "timv_"
 CONTENT_KEY = ("row_hash", "row_ordinal")  # the key in the fills view, for a table with none
 
@@ -48,6 +49,7 @@ class Constraints(Record):
     unique: list[str] = []  # the columns that take part in a UNIQUE constraint
     generated: list[str] = []
     checks: list[Check] = []
+    collations: dict[str, str] = {}  # by column, where a copy of the table would lose them
 
     def forbids_fills(self, column: str) -> str | None:
         """Why no estimate may stand in the column, whatever the configuration asks."""

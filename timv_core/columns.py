@@ -47,13 +47,16 @@ class NumberColumn:
         whole = dtypes.is_integer_dtype(series.dtype) or _inferred(series) == "integer"
         is_decimal = _inferred(series) == "decimal"
         repeats = len(distinct) <= _GRID_LIMIT and np.sum(counts == 1) <= 0.02 * len(ordered)
+        grid = distinct[
+            np.linspace(0, len(distinct) - 1, min(len(distinct), _GRID_LIMIT), dtype=int)
+        ]
         return cls(
             name,
             _bin_edges(distinct, counts),
             float(ordered[0]),
             float(ordered[-1]),
             0 if whole else _decimals(distinct) if snap or is_decimal else None,
-            distinct if snap and repeats else np.empty(0),
+            grid if snap and (repeats or _has_a_void(ordered)) else np.empty(0),
             is_decimal,
             np.array(sentinels, np.float64),
         )
@@ -122,7 +125,7 @@ class CategoryColumn:
             raise ValueError(f"column {name!r} is past the limit of {MAX_CATEGORIES:,} categories")
         pairs = zip(counts.index.tolist(), counts.tolist(), strict=True)
         ranked = sorted(pairs, key=lambda pair: (-pair[1], str(pair[0])))
-        levels = series.cat.categories.tolist() if getattr(series.dtype, "ordered", False) else []
+        levels = series.dtype.categories.tolist() if getattr(series.dtype, "ordered", False) else []
         return cls(name, [category for category, count in ranked if count], levels)
 
     @property
@@ -174,6 +177,9 @@ class CategoryColumn:
 
     def put(self, series: pd.Series, rows: Indices, values: Floats) -> pd.Series:
         """A copy of `series` with `values` in those rows, in a wider dtype only if need be."""
+        if _is_dictionary(series):
+            plain = series.astype(pd.ArrowDtype(series.dtype.pyarrow_dtype.value_type))
+            return self.put(plain, rows, values).astype(series.dtype)
         fills = self.decode(values, series.dtype)
         if isinstance(series.dtype, pd.CategoricalDtype):
             series = self._with_categories(series, pd.unique(fills).tolist())
@@ -212,7 +218,7 @@ def fit_column(
     name: str, series: pd.Series, snap: bool = False, sentinels: Sequence[float] = ()
 ) -> Column | None:
     """The column's treatment, or None for dates, lists and others that are passed through."""
-    if isinstance(series.dtype, pd.CategoricalDtype):
+    if isinstance(series.dtype, pd.CategoricalDtype) or _is_dictionary(series):
         return CategoryColumn.fit(name, series)
     kind = _inferred(series)
     if kind == "complex":
@@ -256,6 +262,10 @@ def _as_decimal(value: object) -> Decimal | None:
     return number if number.is_finite() else None
 
 
+def _is_dictionary(series: pd.Series) -> bool:
+    return bool(pa.types.is_dictionary(getattr(series.dtype, "pyarrow_dtype", pa.null())))
+
+
 def _inferred(series: pd.Series) -> str:
     return dtypes.infer_dtype(series.dropna() if series.dtype == object else series)
 
@@ -280,6 +290,12 @@ def _without_outliers(values: Floats) -> Floats:
     low, high = min(core[0] for core in cores), max(core[-1] for core in cores)
     reach = _OUTLIER_SPANS * (high - low or 1000 * max(abs(high), 1))
     return ordered[(ordered >= low - reach) & (ordered <= high + reach)]
+
+
+def _has_a_void(ordered: Floats) -> bool:
+    """Whether the values form clusters so far apart that a mean would fall between them."""
+    bulk = ordered[len(ordered) // 20 : -1 - len(ordered) // 20]
+    return len(bulk) >= 30 and bool(np.diff(bulk).max() > np.ptp(bulk) / 3)
 
 
 def _bin_edges(distinct: Floats, counts: Any) -> Floats:

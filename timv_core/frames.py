@@ -110,6 +110,8 @@ def _unnamed(count: int) -> list[str]:
 
 
 def _as_array(data: Any) -> Any:
+    if isinstance(data, pa.RecordBatch):
+        raise ValueError("give an Arrow table, not a record batch: pyarrow.table(batch)")
     if isinstance(data, list | tuple):
         return np.array(data, dtype=object)  # so that numbers do not become text beside words
     if np.ma.isMaskedArray(data) and data.ndim == 2:

@@ -11,7 +11,7 @@ from timv.schemas.manifest import Manifest
 from timv.schemas.records import Baseline, Census
 from timv.schemas.table import Role
 from timv.tasks.checks.newest import empty_in_newest_rows
-from timv.tasks.checks.segments import emptied_segments, segment_rates
+from timv.tasks.checks.segments import Sign, emptied_segments, segment_rates
 from timv.tasks.store.versions import Store
 from timv.tasks.warehouse.reading import Rows
 from timv.tasks.warehouse.sampling import sample_modelled
@@ -38,12 +38,10 @@ def check_source(
         names = [
             n for n in model.proofs if config.rules(n).fill is not False and n not in tolerated
         ]
-        found = emptied_segments(config, census, baselines, names, sample)
-        if signs := [sign.describe(with_value=False) for sign in found]:
-            since = f"since {baselines[0].label}, "
-            outage = Outage(_message(since, signs))
-            outage.with_values = _message(since, [sign.describe(with_value=True) for sign in found])
-            raise outage
+        _stop_at(
+            emptied_segments(config, census, baselines, names, sample),
+            f"since {baselines[0].label}, ",
+        )
 
 
 def check_stage(stage: Stage) -> None:
@@ -53,10 +51,8 @@ def check_stage(stage: Stage) -> None:
     check_source(config, stage.source, stage.census, stage.manifest, previous, sample)
     accepted = _accepted_since_last_run(stage)
     before = accepted.census if accepted else previous.census if previous else None
-    found = empty_in_newest_rows(stage, before)
     tolerated = previous.emptied if previous else []
-    if signs := [sign for name, sign in found.items() if name not in tolerated]:
-        raise Outage(_message("", signs))
+    _stop_at([sign for sign in empty_in_newest_rows(stage, before) if sign.column not in tolerated])
 
 
 def tolerated_as_empty(stage: Stage, accept_change: bool) -> list[str]:
@@ -66,7 +62,8 @@ def tolerated_as_empty(stage: Stage, accept_change: bool) -> list[str]:
     is_unchanged = previous and previous.census == stage.census
     if not is_accepted and (is_unchanged or not earlier):
         return earlier
-    return [name for name in empty_in_newest_rows(stage, None) if is_accepted or name in earlier]
+    names = [sign.column for sign in empty_in_newest_rows(stage, None)]
+    return [name for name in names if is_accepted or name in earlier]
 
 
 def accepted_baseline(source: str, census: Census, roles: dict[str, Role], rows: Rows) -> Baseline:
@@ -97,6 +94,13 @@ def _baselines(
     if accepted := Store(config).state().accepted:
         baselines = [accepted, *(baseline for baseline in baselines if baseline.at > accepted.at)]
     return [baseline for baseline in baselines if baseline.source == source]
+
+
+def _stop_at(signs: list[Sign], since: str = "") -> None:
+    if signs:
+        outage = Outage(_message(since, [sign.text for sign in signs]))
+        outage.with_values = _message(since, [sign.with_value or sign.text for sign in signs])
+        raise outage
 
 
 def _message(since: str, signs: list[str]) -> str:

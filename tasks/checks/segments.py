@@ -18,19 +18,12 @@ _MOST_GATES = 50
 _USUAL_RATE = 0.5  # a baseline records only the NULL rates above this
 
 
-class EmptiedSegment(NamedTuple):
-    column: str
-    gate: str
-    value: str
-    old_rate: float
-    new_rate: float
+class Sign(NamedTuple):
+    """Of an outage in one column."""
 
-    def describe(self, with_value: bool) -> str:
-        where = f"{self.gate!r} is {self.value!r}" if with_value else f"{self.gate!r} has one value"
-        return (
-            f"column {self.column!r} went from {self.old_rate:.0%} to {self.new_rate:.0%} NULL"
-            f" where {where}"
-        )
+    column: str
+    text: str
+    with_value: str | None = None  # the same, naming a segment's value
 
 
 def segment_rates(rows: Rows, roles: dict[str, Role]) -> SegmentRates:
@@ -54,8 +47,8 @@ def emptied_segments(
     baselines: list[Baseline],
     names: list[str],
     sample: Callable[[], Rows],
-) -> list[EmptiedSegment]:
-    """For each of those columns, the segment that best accounts for its new gaps, if any does."""
+) -> list[Sign]:
+    """Among those columns, over the whole table."""
     anchor, latest = baselines[0], baselines[-1]
 
     def gained(name: str, baseline: Baseline) -> float:
@@ -73,19 +66,52 @@ def emptied_segments(
     if not watched or not anchor.segments:
         return []
     cells = sample().values[:CHECKED_ROWS]
-    gaps, found = cells[cells.columns.intersection(watched)].isna(), []
-    for gate in cells.columns.intersection(list(anchor.segments)):
+
+    def is_news(name: str, size: int) -> bool:
+        """A segment that came later, such as one day's load, stops a run only on its arrival."""
+        return gained(name, latest) >= size / len(cells) / 2
+
+    gaps = cells[cells.columns.intersection(watched)].isna()
+    return vanished_in_segments(gaps, cells, anchor, config, is_news)
+
+
+def vanished_in_segments(
+    gaps: pd.DataFrame,
+    cells: pd.DataFrame,
+    baseline: Baseline,
+    config: Config,
+    is_news: Callable[[str, int], bool],
+    fewest: int = _FEWEST_ROWS,
+    among: str = "",
+) -> list[Sign]:
+    """For each column of `gaps`, the segment that best accounts for them, if any does.
+
+    `is_news` decides for a column and a segment of that size which the baseline does not know.
+    """
+    found = []
+    for gate in cells.columns.intersection(list(baseline.segments)):
+        if config.rules(gate).predictor is False:
+            continue
         rates, sizes = _by_value(gaps, cells[gate])
-        rates, usual = rates[_is_sizeable(sizes, len(cells))].stack(), anchor.segments[gate]
+        rates = rates[_is_sizeable(sizes, len(cells)) & (sizes >= fewest)].stack()
+        usual = baseline.segments[gate]
         for (value, name), new in rates[rates > _USUAL_RATE].items():
-            old, size = usual.get(value, {}).get(name, anchor.census.rate(name)), int(sizes[value])
-            # A segment that came later, such as one day's load, stops a run only on its arrival.
-            is_news = value in usual or gained(name, latest) >= size / len(cells) / 2
+            old, size = (
+                usual.get(value, {}).get(name, baseline.census.rate(name)),
+                int(sizes[value]),
+            )
             is_sure = old <= _USUAL_RATE and rate_shift(old, size, new, size) > 0
-            if is_news and is_sure and config.checks.has_vanished(old, new):
-                found.append((size * (2 * new - 1), EmptiedSegment(name, gate, value, old, new)))
-    allowed = (s for _, s in sorted(found) if config.rules(s.gate).predictor is not False)
-    return list({sign.column: sign for sign in allowed}.values())
+            if (
+                is_sure
+                and config.checks.has_vanished(old, new)
+                and (value in usual or is_news(name, size))
+            ):
+                text = (
+                    f"column {name!r} went from {old:.0%} to {new:.0%} NULL {among}where {gate!r}"
+                )
+                sign = Sign(name, f"{text} has one value", f"{text} is {value!r}")
+                found.append((size * (2 * new - 1), sign))
+    return list({sign.column: sign for _, sign in sorted(found)}.values())
 
 
 def _is_sizeable(sizes: pd.Series, rows: int) -> pd.Series:

@@ -47,7 +47,7 @@ class Codes:
         is_year = _YEARS[0] <= distinct[0] and distinct[-1] <= _YEARS[1]
         if len(distinct) < 3 or len(rows) - len(distinct) < _FEWEST_REPEATS or is_count or is_year:
             return "amount"
-        if not is_few and not _is_even(distinct):
+        if not is_few and not _is_even(distinct) and len(rows) < 2 * len(distinct):
             return "amount"
         same, near = self._likeness(name, rows[: 4 * _PAIRS] if is_few else rows)
         related = same.size > _LEAST_LIKENESS + same.noise
@@ -57,12 +57,28 @@ class Codes:
             kept = near.size[related].sum() < _LEAST_KEPT / 3 * same.size[related].sum()
             return "label" if kept and not is_ordered else "amount"
         jumps = related & ~is_smooth & (same.size - near.size > np.hypot(same.noise, near.noise))
+        if not _is_even(distinct):
+            # Keys from two ranges, or thinned by churn. A price list looks much the same, but its
+            # product gives each price exactly.
+            fixed = self._others(name)[jumps & (same.size > 0.9)]
+            is_serial = is_many and np.median(np.diff(distinct)) <= 2
+            if not len(fixed) or (is_ordered and not is_serial) or self._is_settled(name, fixed):
+                return "amount"
         if is_ordered:
             return "sized key" if is_many and (jumps & (same.size > 0.9)).any() else "amount"
         if jumps.any():
             return "key" if is_many or distinct[0] <= 1 else "sized key"
         is_drawn = is_many and len(rows) >= 2 * len(distinct) and _is_even(np.sort(cells[rows]))
         return "sized key" if is_drawn else "amount"
+
+    def _others(self, name: str) -> Indices:
+        """The places of the columns nearest to this one."""
+        distances = np.abs(np.arange(self.values.shape[1]) - self.values.columns.get_loc(name))
+        return np.argsort(distances, kind="stable")[1 : _OTHER_COLUMNS + 1]
+
+    def _is_settled(self, name: str, others: Indices) -> bool:
+        counts = (self.values[name].groupby(self.values.iloc[:, o]).nunique() for o in others)
+        return any((count <= 1).mean() > 0.9 for count in counts)
 
     @cached_property
     def _positions(self) -> Singles:
@@ -80,9 +96,7 @@ class Codes:
 
     def _likeness(self, name: str, rows: Indices) -> tuple[_Likeness, _Likeness]:
         """Of rows with the same value, and of rows with neighbouring values."""
-        random, place = np.random.default_rng(0), self.values.columns.get_loc(name)
-        nearby = np.argsort(np.abs(np.arange(self.values.shape[1]) - place), kind="stable")
-        others = nearby[1 : _OTHER_COLUMNS + 1]
+        random, others = np.random.default_rng(0), self._others(name)
         rows = rows[np.argsort(self.values[name].to_numpy()[rows], kind="stable")]
         groups = np.unique(self.values[name].to_numpy()[rows], return_inverse=True)[1]
         starts = np.searchsorted(groups, np.arange(groups[-1] + 2))

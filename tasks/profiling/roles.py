@@ -177,14 +177,27 @@ def _numbers_hold(known: pd.Series, rows: int) -> tuple[str | None, bool]:
     """Why the column is held back, if it is, and whether it can still inform others."""
     if _MOMENT_NAME.search(_words(known.name)) and known.median() > 1e7:
         return DATE, False
-    if len(known) >= 30 and (known % 1 == 0).all() and known.is_unique:
-        # A counter, or codes of one length. Amounts repeat, or spread over many lengths.
-        digits = np.floor(np.log10(known.abs() + 0.5))
-        if np.ptp(known) < 2 * rows or (
-            digits.min() == digits.max() and digits.min() >= 8 and known.min() < np.ptp(known) * 1e6
-        ):
-            return IDENTIFIER, False
+    if len(known) < 30 or (known % 1).any():
+        return None, True
+    if _are_dates(known.drop_duplicates()):
+        return DATE, True
+    digits = np.floor(np.log10(known.abs() + 0.5))
+    # Doubles cannot tell such long codes apart, so they seem to repeat.
+    if known.min() >= 2**53 and digits.min() == digits.max() and known.nunique() > 20:
+        return IDENTIFIER, False
+    # A counter, or codes of one length. Amounts repeat, or spread over many lengths.
+    has_one_length = digits.min() == digits.max() >= 8 and known.min() < np.ptp(known) * 1e6
+    if known.is_unique and (np.ptp(known) < 2 * rows or has_one_length):
+        return IDENTIFIER, False
     return None, True
+
+
+def _are_dates(distinct: pd.Series) -> bool:
+    """Whether whole numbers are dates such as 20240131, or months such as 202401."""
+    days = distinct * 100 + 1 if distinct.max() < 1e6 else distinct
+    if len(days) < 10 or not days.between(1900_01_01, 2100_01_01).all():
+        return False
+    return bool(pd.to_datetime(days.astype(int), format="%Y%m%d", errors="coerce").notna().all())
 
 
 def _text_holds(known: pd.Series) -> tuple[str | None, bool]:

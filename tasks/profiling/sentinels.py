@@ -29,7 +29,7 @@ def likely_sentinels(values: pd.DataFrame, names: list[str]) -> dict[str, list[i
 
     def is_real(name: str, mark: int | float | str) -> bool:
         """Another column explains a real value: the area 0 of no garage, or Namibia's code NA."""
-        if mark in _STOCK_NUMBERS:
+        if not isinstance(mark, str) and (mark < 0 or mark in _STOCK_NUMBERS):
             return False
         known = judged[name].notna().to_numpy()
         is_mark = (judged[name] == mark).to_numpy()[known]

@@ -44,8 +44,9 @@ def find_structure(
     is_telling = ~gaps[fillable].all(axis=1) | (len(fillable) <= 2)
     is_telling &= gaps.index < _MOST_CELLS // len(roles)
     gaps[applies.columns] &= applies
+    estimated = [name for name in fillable if not shape.constraints.forbids_fills(name)]
     rates = gaps.mean().to_dict()
-    blocks = find_blocks(gaps[is_telling], applies[is_telling], fillable, names)
+    blocks = find_blocks(gaps[is_telling], applies[is_telling], estimated, names)
     return segments, {
         name: role.model_copy(update={"blocks": blocks.get(name, []), "null_rate": rates[name]})
         for name, role in roles.items()

@@ -18,7 +18,8 @@ Nested = list["Token | Group"]
 class Group(list["Token | Group"]):
     """What stands between two parentheses."""
 
-    sql = ""
+    def __init__(self, sql: str = "") -> None:
+        self.sql = sql
 
 
 def source_constraints(session: Session, columns: list[Column], key: list[str]) -> Constraints:
@@ -27,6 +28,7 @@ def source_constraints(session: Session, columns: list[Column], key: list[str]) 
     names |= {column.name: column.name for column in columns}
     unique: list[list[str]] = []
     generated: list[str] = []
+    collations: dict[str, str] = {}
     checks = [
         Check(
             sql=f"(SELECT {condition} FROM (SELECT {dialect.quote(column.name)} AS value) domain)",
@@ -45,6 +47,8 @@ def source_constraints(session: Session, columns: list[Column], key: list[str]) 
                 checks.append(
                     Check(sql=f"{dialect.quote(column)} = {group.sql}", columns=mentioned)
                 )
+            elif keyword == "COLLATE" and column and dialect.loose_types:
+                collations[column] = group.sql
             elif keyword in ("UNIQUE", "PRIMARY KEY"):
                 unique.append([column] if column else mentioned)
     # Columns that include the whole key are unique whatever the others hold.
@@ -53,6 +57,7 @@ def source_constraints(session: Session, columns: list[Column], key: list[str]) 
         unique=sorted({name for parts in binding for name in parts}),
         generated=generated,
         checks=checks,
+        collations=collations,
     )
 
 
@@ -83,7 +88,9 @@ def _clauses(statement: Group, names: dict[str, str]) -> Iterator[tuple[str | No
         if not place or _keyword(body[place - 1]) == ",":
             is_constraint = keyword in ("CONSTRAINT", "CHECK", "UNIQUE", "PRIMARY KEY")
             column = None if is_constraint else next(_mentioned([part], names), None)
-        if keyword in ("CHECK", "AS", "UNIQUE", "PRIMARY KEY"):
+        if keyword == "COLLATE" and isinstance(name := body[place + 1], Token):
+            yield column, keyword, Group(name.text)
+        elif keyword in ("CHECK", "AS", "UNIQUE", "PRIMARY KEY"):
             following = body[place + 1 :]
             # GENERATED ALWAYS AS IDENTITY has no expression.
             if keyword != "AS" or isinstance(following[0], Group):

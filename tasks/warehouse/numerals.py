@@ -1,7 +1,7 @@
 """Columns whose type hides that they hold numbers: text with "NA" for a gap, or no type."""
 
 from timv.schemas.contract import as_text
-from timv.schemas.table import Column
+from timv.schemas.table import MOST_CODES, Column
 from timv.tasks.warehouse.census import counts
 from timv.tasks.warehouse.connection import Session
 from timv.tasks.warehouse.expressions import flag, null_words
@@ -48,12 +48,30 @@ def _by_values(
         else:  # numbers that someone declared as text, with nothing forcing it, are codes
             is_forced = cells["gaps"] or (imported and cells["fractions"])
             is_number = bool(is_forced) and not cells["stray"]
-        if is_number and numerals and not cells["padded"]:
+        if (
+            is_number
+            and numerals
+            and not cells["padded"]
+            and not _are_codes(session, column, cells)
+        ):
             plain = "TEXT" if cells["texts"] > cells["all"] / 2 else "NUMERIC"
             settled[column.name] = {"kind": "float", "plain": column.plain or plain}
         elif not column.plain:
             settled[column.name] = {"kind": "binary" if cells["blobs"] else "text", "plain": "TEXT"}
     return settled
+
+
+def _are_codes(session: Session, column: Column, cells: dict[str, int]) -> bool:
+    """A short list in which 1.1 and 1.10 both stand would lose a code as numbers."""
+    dialect, cell = session.dialect, f"s.{session.dialect.quote(column.name)}"
+    if not cells["fractions"] or not column.is_text:
+        return False
+    text = dialect.trimmed(cell)
+    ((spellings, numbers),) = session.rows(
+        f"SELECT COUNT(DISTINCT {text}), COUNT(DISTINCT {dialect.numeral(cell)}) FROM"
+        f" {session.warehouse.source} s WHERE {text} LIKE '%.%' AND {dialect.is_numeral(cell)}"
+    )
+    return bool(numbers < spellings <= MOST_CODES)
 
 
 def _count_cells(session: Session, columns: list[Column], rest: str) -> dict[str, dict[str, int]]:

@@ -110,9 +110,15 @@ class Scratch:
         Only the database knows what its SQL means, so it is asked, and keeps nothing.
         """
         dialect = self.warehouse.dialect
-        cells = ", ".join(
-            f"{self.completed(c)} AS {dialect.quote(c.name)}" for c in self.stage.shape.columns
-        )
+        collations = self.stage.shape.constraints.collations
+
+        def as_in_the_source(column: Column) -> str:
+            cell = self.completed(column)
+            if collation := collations.get(column.name):
+                cell = f"{cell} COLLATE {dialect.quote(collation)}"
+            return f"{cell} AS {dialect.quote(column.name)}"
+
+        cells = ", ".join(map(as_in_the_source, self.stage.shape.columns))
         rows = (
             f"SELECT s.timv_row, {cells} FROM {self.rows} s JOIN {self.patch} p ON p.timv_row ="
             f" s.timv_row WHERE s.timv_row BETWEEN {batch[0]} AND {batch[-1]}"

@@ -70,6 +70,13 @@ def test_every_library_gives_the_same_answers(convert):
     assert votes[0] == votes[1]
 
 
+def test_arrow_columns_inside_pandas_are_filled():
+    frame = arrow_table().to_pandas(types_mapper=pd.ArrowDtype)
+    filled = Imputer().fit_transform(frame)
+    assert filled.dtypes.equals(frame.dtypes)
+    assert filled.columns[filled.isna().any()].tolist() == ["day", "tags"]
+
+
 def test_a_lazy_frame_is_refused():
     with pytest.raises(ValueError, match="collect it first"):
         Imputer().fit(polars_frame().lazy())

@@ -38,6 +38,15 @@ def test_a_rare_segment_of_large_values_is_learned(gate):
     assert KNNRegressor().fit(frame[[gate]], invoice).predict(frame[[gate]][:1])[0] > 40_000
 
 
+def test_no_fill_falls_between_two_clusters():
+    truth, random = people(3000), np.random.default_rng(7)
+    is_large = random.random(3000) < np.where(truth["age"] < 50, 0.2, 0.8)
+    gappy = hidden(truth.assign(fee=np.where(is_large, 1000, 10) + random.normal(0, 2, 3000)))
+    assert (
+        not Imputer(snap=True, method="boosted").fit_transform(gappy)["fee"].between(30, 980).any()
+    )
+
+
 def test_sentinels_are_kept_and_teach_nothing():
     gappy = hidden(people())
     marked = gappy.assign(age=gappy["age"].mask(gappy.index % 5 == 0, -200))

@@ -112,14 +112,16 @@ def orders(rows=6000, customers=400):
 
 
 @pytest.mark.parametrize("customers", [50, 400, 15_000])
-@pytest.mark.parametrize("numbering", ["serial", "offset", "random", "by date"])
+@pytest.mark.parametrize("numbering", ["serial", "offset", "random", "by date", "two ranges"])
 def test_keys_are_told_from_their_values(tmp_path, numbering, customers):
     frame, who, random = orders(customers=customers)
     numbers = {"offset": who + 70_000, "random": random.integers(10**6, 10**7, customers)[who]}
+    numbers["two ranges"] = who + np.where(who > customers * 0.75, 900_000, 1000)
     frame["nr"] = numbers.get(numbering, who + 1)
     if numbering == "by date":
         frame["years_with_us"] = (1 - who / customers) * 10
-    expected = {} if (numbering, customers) == ("by date", 50) else {"nr": "identifier"}
+    beyond_telling = (numbering, customers) in [("by date", 50), ("two ranges", 15_000)]
+    expected = {} if beyond_telling else {"nr": "identifier"}
     assert remarks(sampled(frame, tmp_path)) == expected
 
 
@@ -131,6 +133,19 @@ def test_a_few_codes_with_no_order_are_labels(tmp_path):
     )
     frame["tip"] = frame["rating"] + random.normal(size=len(frame))
     assert remarks(sampled(frame, tmp_path)) == {"payment": "label"}
+
+
+def test_a_price_list_is_no_key_and_long_or_dated_numbers_are_no_amounts(tmp_path):
+    frame, who, random = orders()
+    frame["product"] = [f"item {chr(65 + n % 20)}{chr(65 + n // 20)}" for n in who]
+    frame["price"] = random.lognormal(7, 1, 400).round()[who]
+    frame["booked"] = (
+        (pd.Timestamp("2021") + pd.to_timedelta(frame["age"] * 9, "D"))
+        .dt.strftime("%Y%m%d")
+        .astype(int)
+    )
+    frame["account"] = 12345678901234567 + np.arange(len(frame))
+    assert remarks(sampled(frame, tmp_path)) == {"booked": "date or time", "account": "identifier"}
 
 
 def test_a_name_does_not_make_an_amount_an_identifier(tmp_path):
@@ -146,6 +161,7 @@ def test_a_name_does_not_make_an_amount_an_identifier(tmp_path):
         (10, [997, 999], 0.02, [997, 999]),
         (10, [9999], 0.0005, [9999]),
         (10, [65535], 0.05, [65535]),
+        (10, [-999.25], 0.6, [-999.25]),
         (10, [0], 0.05, [0]),  # a pulse that was not taken
         (10, [0], 0.8, None),  # a debt that most do not have
         (10, [65535], 0.0005, None),  # a slip

@@ -37,6 +37,12 @@ def test_a_check_withholds_only_the_fills_that_break_it(site, batch_rows):
     assert all(float(guess) >= float(ends) for guess, ends in guesses)
 
 
+def test_a_check_keeps_its_columns_collation(sqlite):
+    columns = f"{COLUMNS}, ward TEXT COLLATE NOCASE, CHECK (starts IS NULL OR ward = 'a')"
+    sqlite.load(stays().assign(ward="A"), columns).run()
+    assert sqlite.reasons("starts").keys() == {None}
+
+
 def test_unique_and_generated_columns_are_not_estimated(site):
     n = pd.Series(range(600))
     frame = pd.DataFrame({"id": n, "size": n / 10 + 0.05})

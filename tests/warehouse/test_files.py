@@ -49,6 +49,7 @@ def read(request, tmp_path):
 SAVED = {
     "clean": CLEAN,
     "Windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "a column called rowid": CLEAN.replace("id,", "rowid,"),
     "tabs": CLEAN.replace(",", "\t"),
     "decimal commas": GERMAN,
     "points for thousands": GERMAN.replace(";10", ";1.0"),
@@ -110,6 +111,8 @@ def test_settings_answer_what_the_file_cannot(read):
         ("1.5", "1234567890123456.78", Decimal("1234567890123456.78")),
         ("1.5", "0.30000000000000004", 0.1 + 0.2),
         ("1.5", "1e400", "1e400"),
+        ("401.1", "401.10", "401.10"),
+        ("1234", "12E3", "12E3"),
         ("yes", "no", "no"),
         ("x", "'quoted'", "'quoted'"),
         ("x", "# no comment", "# no comment"),

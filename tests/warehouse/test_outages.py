@@ -7,7 +7,7 @@ from prefect import get_client
 from tests.sites import CUSTOMERS, customers
 from timv.schemas.errors import Outage
 
-NEWEST = "'income' is (NULL in all of the newest|100% NULL in the new or changed rows)"
+NEWEST = "'income' is (NULL in .* of the newest|100% NULL in the new or changed rows)"
 
 
 def test_an_unseen_category_is_kept_and_counted(sqlite):
@@ -85,6 +85,26 @@ def test_the_newest_rows_are_seen_at_the_first_run_and_after_an_update(sqlite):
         sqlite.configure(output=output)
         with pytest.raises(Outage, match=NEWEST):
             sqlite.run()
+
+
+def test_neither_a_stray_value_nor_a_block_hides_an_empty_end(sqlite):
+    frame = customers(3000)
+    frame.loc[frame["id"] % 40 == 0, ["income", "score"]] = None
+    frame.loc[2700:2998, "income"] = None
+    with pytest.raises(Outage, match=NEWEST):
+        sqlite.load(frame).run()
+
+
+def test_a_table_that_is_sorted_with_its_nulls_last_is_no_outage(sqlite):
+    assert sqlite.load(customers(3000).sort_values("income").assign(id=range(3000))).run().published
+
+
+def test_one_segment_of_the_new_rows_is_an_outage(sqlite):
+    sqlite.load(customers(6000)).run()
+    new = more_customers(6000, 600)
+    sqlite.load(new.assign(income=new["income"].mask(new["plan"] == "basic")), None)
+    with pytest.raises(Outage, match="new or changed rows where 'plan' is 'basic'"):
+        sqlite.score()
 
 
 def test_new_rows_are_found_by_a_key_with_no_order(sqlite):

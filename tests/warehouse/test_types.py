@@ -183,12 +183,15 @@ def test_words_for_null_among_numbers_are_gaps_on_every_database(site):
     words = frame["id"].map(lambda n: ["NA", " n/a", "?", ""][n % 4])
     texts = frame["income"].astype("str").fillna(words)
     zips = (frame["id"] % 3).map({0: "01234", 1: "90210", 2: "NA"})
-    columns = CUSTOMERS.replace("NUMERIC(9, 2)", "VARCHAR(9)") + ", zip VARCHAR(5)"
-    site.load(frame.assign(income=texts, zip=zips), columns).run()
+    releases = (frame["id"] % 3).map({0: "1.1", 1: "1.10", 2: "NA"})
+    columns = (
+        CUSTOMERS.replace("NUMERIC(9, 2)", "VARCHAR(9)") + ", zip VARCHAR(5), build VARCHAR(5)"
+    )
+    site.load(frame.assign(income=texts, zip=zips, build=releases), columns).run()
     clean, known = site.frame("clean"), frame["income"].notna()
     assert clean["income"][known].tolist() == texts[known].tolist()
     assert clean["income"].astype(float).corr(customers(gaps=0)["income"]) > 0.98
-    assert clean["zip"].tolist() == zips.tolist()
+    assert (clean["zip"].tolist(), clean["build"].tolist()) == (zips.tolist(), releases.tolist())
     originals = site.sql("SELECT DISTINCT original FROM clean_fills WHERE low > 1000")
     assert {word for (word,) in originals} == set(words)
 

@@ -54,10 +54,16 @@ def _read(database: duckdb.DuckDBPyConnection, files: tuple[File, ...], given: C
     names = database.table("cells").columns
     if len(names) > MAX_COLUMNS:
         raise TimvError(f"{file} has {len(names)} columns, past the limit of {MAX_COLUMNS}")
-    is_blank = f"COALESCE({', '.join(trimmed(_SQL.quote(name)) for name in names)}) IS NULL"
+    texts_in_row = ", ".join(trimmed(_SQL.quote(name)) for name in names)
     # In a file of one column, a blank line is a gap.
-    if len(names) > 1 and database.execute(f"DELETE FROM cells WHERE {is_blank}").fetchall()[0][0]:
-        cells += f" WHERE NOT ({is_blank})"
+    is_row = f"COALESCE({texts_in_row}) IS NOT NULL" if len(names) > 1 else "true"
+    database.execute(
+        "CREATE TABLE numbered AS SELECT row_number() OVER () AS timv_row, * FROM cells"
+        f" WHERE {is_row}"
+    )
+    if len(database.table("numbered")) < len(database.table("cells")):
+        cells += f" WHERE {is_row}"
+    database.execute("DROP TABLE cells")
     columns = [Values(database, place, name, given.nulls) for place, name in enumerate(names)]
     columns = [c for c in columns if not is_unnamed(c.name) or c.has("true")] or columns
     decimal = given.decimal or _decimal_mark(columns, layout.separator, file)
@@ -127,9 +133,7 @@ def _refuse_rows_that_are_not_data(
     file: str,
 ) -> None:
     """A line of units would turn every number into text, and a total would pass for a row."""
-    ((first, last, rows),) = database.sql(
-        "SELECT MIN(rowid), MAX(rowid), COUNT(*) FROM cells"
-    ).fetchall()
+    rows = len(database.table("numbered"))
     if rows <= _FEWEST_SUMMED:
         return
     numbers = [column for column in columns if types[column.name].startswith(NUMBERS)]
@@ -138,7 +142,7 @@ def _refuse_rows_that_are_not_data(
         for column in columns
         if types[column.name] == TEXT
         and column.name not in given.types
-        and column.are_numerals(decimal, f"(first <> {first} OR size > 1)")
+        and column.are_numerals(decimal, "(first > 1 OR size > 1)")
         and not column.are_numerals(decimal)
     ]
     if len(labelled) > 1 or (labelled and not numbers):
@@ -148,7 +152,7 @@ def _refuse_rows_that_are_not_data(
         )
     for column in numbers:
         number = converted("value", "DOUBLE", decimal)
-        others = f"first < {last}"
+        others = f"first < {rows}"
         if column.one(
             f"abs(SUM({number} * size) FILTER ({others}) / MAX({number}) FILTER (NOT {others}) - 1)"
             f" < 1e-6 AND COUNT(*) > {_FEWEST_SUMMED} AND MAX(abs({number})) FILTER ({others})"

@@ -9,6 +9,7 @@ from typing import Any
 import duckdb
 
 from timv.schemas.errors import TimvError
+from timv.schemas.table import MOST_CODES
 from timv.tasks.warehouse.dialects import DuckDB
 from timv_core.vocabulary import NULL_WORDS
 
@@ -45,7 +46,7 @@ def converted(cell: str, kind: str, decimal: str) -> str:
 
 
 class Values:
-    """The distinct values of one column of the table `cells`, less the words for NULL."""
+    """The distinct values of one column of the table `numbered`, less the words for NULL."""
 
     def __init__(
         self, database: duckdb.DuckDBPyConnection, place: int, name: str, nulls: list[str]
@@ -54,8 +55,8 @@ class Values:
         cell = _SQL.quote(name)
         database.execute(
             f"CREATE TABLE {self.table} AS SELECT {trimmed(cell)} AS value, {cell} AS raw,"
-            f" {is_null_word(trimmed(cell), nulls)} AS is_null, MIN(rowid) AS first,"
-            f" COUNT(*) AS size FROM cells WHERE {trimmed(cell)} IS NOT NULL GROUP BY {cell}"
+            f" {is_null_word(trimmed(cell), nulls)} AS is_null, MIN(timv_row) AS first,"
+            f" COUNT(*) AS size FROM numbered WHERE {trimmed(cell)} IS NOT NULL GROUP BY {cell}"
         )
 
     def has(self, condition: str) -> bool:
@@ -72,12 +73,20 @@ class Values:
 
     def narrowest_type(self, decimal: str) -> str:
         kinds = list(_PATTERNS)
-        if self.are_numerals(decimal):
+        if self.are_numerals(decimal) and not self._are_codes(decimal):
             places = self.one(f"MAX(length({_fraction(decimal)}))")
             kinds = ["BIGINT", "DOUBLE", f"DECIMAL(38, {min(places, 37)})"]
         elif not self.has("true"):
             return TEXT
         return next((kind for kind in kinds if not self.has(f"NOT {_fits(kind, decimal)}")), TEXT)
+
+    def _are_codes(self, decimal: str) -> bool:
+        """A short list in which 401.1 and 401.10 both stand would lose a code as numbers."""
+        spelt = f"NOT is_null AND value LIKE '%{decimal}%'"
+        if self.one("COUNT(*)") > MOST_CODES:
+            return False
+        number = converted("value", "DOUBLE", decimal)
+        return bool(self.one(f"COUNT(DISTINCT value) > COUNT(DISTINCT {number})", spelt))
 
     def require(self, kind: str, decimal: str, file: str) -> None:
         """Refuse a type from the configuration that would change or lose a value."""
@@ -87,7 +96,7 @@ class Values:
             known = ", ".join([TEXT, *NUMBERS[:2], "DECIMAL(38, 2)", *_PATTERNS])
             raise TimvError(f"source.csv.types gives {self.name!r} an unknown type: use {known}")
         if kind != TEXT and self.has(misfit := f"NOT {_fits(kind, decimal)}"):
-            row = self.one("MIN(first) + 1", f"NOT is_null AND {misfit}")
+            row = self.one("MIN(first)", f"NOT is_null AND {misfit}")
             raise TimvError(
                 f"in data row {row} of {file}, {self.name!r} holds a value that {kind} cannot hold"
                 " exactly: mend the file, add the word to source.csv.nulls, or change the column to"
@@ -106,11 +115,11 @@ def _fraction(decimal: str) -> str:
 
 
 def _is_numeral(decimal: str) -> str:
-    """A leading zero belongs to a code, and a plus before a long number to a telephone."""
+    """A leading zero or a form such as 12E3 belongs to a code, and +4930123 to a telephone."""
     whole = rf"0|[1-9]\d*|[1-9]\d{{0,2}}({_SEPARATORS[decimal]}\d{{3}})+"
     number = rf"(({whole})([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d\d?\d?)?|(?i:inf(inity)?)"
     is_number = f"regexp_full_match(value, '[-+]?({number})')"
-    return rf"({is_number} AND NOT regexp_full_match(value, '\+\d{{7,}}'))"
+    return rf"({is_number} AND NOT regexp_full_match(value, '\+\d{{7,}}|\d+E\d+'))"
 
 
 def _fits(kind: str, decimal: str) -> str:
