@@ -197,7 +197,9 @@ def _are_dates(distinct: pd.Series) -> bool:
     days = distinct * 100 + 1 if distinct.max() < 1e6 else distinct
     if len(days) < 10 or not days.between(1900_01_01, 2100_01_01).all():
         return False
-    return bool(pd.to_datetime(days.astype(int), format="%Y%m%d", errors="coerce").notna().all())
+    return bool(
+        pd.to_datetime(days.astype(int).astype(str), format="%Y%m%d", errors="coerce").notna().all()
+    )
 
 
 def _text_holds(known: pd.Series) -> tuple[str | None, bool]:

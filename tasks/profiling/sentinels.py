@@ -65,6 +65,7 @@ def _far_at_start(distinct: Floats, counts: Indices) -> int:
         marks, rest, weights = distinct[:size], distinct[size:], counts[size:]
         is_frequent = counts[:size] >= max(_FEWEST_ROWS, _LEAST_SHARE * counts.sum())
         is_frequent &= len(rest) >= _FEWEST_OTHERS
+        is_frequent &= np.isclose(marks, marks.round(2), rtol=1e-7)  # as someone chose it
         if not (is_frequent | np.isin(marks, _STOCK_NUMBERS)).all():
             continue
         edge, quartile = rest[np.searchsorted(np.cumsum(weights) / weights.sum(), [0.01, 0.25])]

@@ -74,20 +74,24 @@ def _read(database: duckdb.DuckDBPyConnection, files: tuple[File, ...], given: C
     _refuse_rows_that_are_not_data(database, columns, types, given, decimal, file)
     trim = any(map(_is_padded, texts)) if given.trim is None else given.trim
     words = {
-        column.name: column.one("list(DISTINCT value)", "is_null") or []
+        column.name: column.one("list(DISTINCT value)", "is_null AND value IS NOT NULL") or []
         for column in columns
         if column not in texts
     }
 
-    def selected(name: str, kind: str) -> str:
-        cell = _SQL.quote(name)
+    def selected(column: Values) -> str:
+        """Each step costs as much as the reading, so only those that the column needs."""
+        cell, kind = _SQL.quote(column.name), types[column.name]
+        if (trim or kind != TEXT) and column.is_padded_anywhere:
+            cell = trimmed(cell)
         if kind == TEXT:
-            return trimmed(cell) if trim else cell
-        value = converted(trimmed(cell), kind, decimal)
-        is_gap = is_null_word(trimmed(cell), given.nulls)
-        return f"CASE WHEN NOT {is_gap} THEN {value} END" if words[name] else value
+            return cell
+        is_plain = decimal == "." and not column.has("value LIKE '%,%'")
+        value = f"TRY_CAST({cell} AS {kind})" if is_plain else converted(cell, kind, decimal)
+        is_gap = is_null_word(cell, given.nulls)
+        return f"CASE WHEN NOT {is_gap} THEN {value} END" if words[column.name] else value
 
-    listing = (f"{selected(name, kind)} AS {_SQL.quote(name)}" for name, kind in types.items())
+    listing = (f"{selected(column)} AS {_SQL.quote(column.name)}" for column in columns)
     settled = Csv(
         separator=layout.separator,
         decimal=decimal,

@@ -16,6 +16,7 @@ _MOST_TITLE_LINES = 20
 
 class Layout(NamedTuple):
     separator: str
+    escape: str
     skip: int
     has_header: bool
     names: list[str]
@@ -60,13 +61,14 @@ def is_unnamed(column: str) -> bool:
 
 def _options(settings: Csv) -> str:
     """Left to itself, DuckDB would take ' for a quote and # for a comment, and drop text."""
-    return f"quote = '\"', comment = '', sample_size = -1, encoding = '{settings.encoding}'"
+    return f"quote = '\"', comment = '', encoding = '{settings.encoding}'"
 
 
 def _reading(files: tuple[File, ...], settings: Csv, layout: Layout) -> str:
     """The only bad lines left to ignore are blank, as `_load` refuses any other."""
     return (
         f"{_options(settings)}, delim = {_SQL.literal(layout.separator)}, skip = {layout.skip},"
+        f" escape = {_SQL.literal(layout.escape)},"
         " header = true, all_varchar = true, hive_partitioning = false, ignore_errors = true,"
         f" union_by_name = {len(files) > 1}"
     )
@@ -79,21 +81,22 @@ def _sniff(
     given = "" if settings.skip is None else f", skip = {settings.skip}"
     given += f", delim = {_SQL.literal(settings.separator)}" if settings.separator else ""
     try:
-        ((separator, skip, has_header, names),) = database.sql(
-            "SELECT Delimiter, SkipRows, HasHeader, [part.name FOR part IN Columns]"
+        ((separator, escape, skip, has_header, names),) = database.sql(
+            "SELECT Delimiter, Escape, SkipRows, HasHeader, [part.name FOR part IN Columns]"
             f" FROM sniff_csv({as_sql((first,))[1:-1]}, {_options(settings)},"
-            f" ignore_errors = {tolerant}{given})"
+            f" sample_size = -1, ignore_errors = {tolerant}{given})"
         ).fetchall()
     except duckdb.InvalidInputException:
         if not tolerant:
-            return Layout("", 0, False, [])
+            return Layout("", "", 0, False, [])
         raise TimvError(
             f"{first.path.name} cannot be read as CSV: it is of another format, a quote is not"
             " closed, or it mixes Windows and Unix line ends"
         ) from None
     if any("\0" in name for name in names):
         raise TimvError(_wrong_encoding(first.path.name, settings))
-    return Layout(separator, skip, has_header, names)
+    # Where no quote is escaped, DuckDB says "(empty)".
+    return Layout(separator, escape if len(escape) == 1 else '"', skip, has_header, names)
 
 
 def _load(

@@ -52,12 +52,18 @@ class Values:
         self, database: duckdb.DuckDBPyConnection, place: int, name: str, nulls: list[str]
     ) -> None:
         self.database, self.name, self.table = database, name, f"values_{place}"
-        cell = _SQL.quote(name)
-        database.execute(
-            f"CREATE TABLE {self.table} AS SELECT {trimmed(cell)} AS value, {cell} AS raw,"
-            f" {is_null_word(trimmed(cell), nulls)} AS is_null, MIN(timv_row) AS first,"
-            f" COUNT(*) AS size FROM numbered WHERE {trimmed(cell)} IS NOT NULL GROUP BY {cell}"
+        distinct = (
+            f"SELECT {_SQL.quote(name)} AS raw, MIN(timv_row) AS first, COUNT(*) AS size"
+            " FROM numbered GROUP BY ALL"
         )
+        database.execute(
+            f"CREATE TABLE {self.table} AS SELECT *, {trimmed('raw')} AS value,"
+            f" COALESCE({is_null_word('value', nulls)}, true) AS is_null FROM ({distinct})"
+        )
+
+    @property
+    def is_padded_anywhere(self) -> bool:
+        return bool(self.one("COUNT(*)", "raw IS DISTINCT FROM value"))
 
     def has(self, condition: str) -> bool:
         where = f"WHERE NOT is_null AND ({condition})"
