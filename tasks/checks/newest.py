@@ -7,7 +7,7 @@ import pandas as pd
 
 from timv.schemas.job import Stage
 from timv.schemas.records import Census
-from timv.tasks.checks.segments import Sign, vanished_in_segments
+from timv.tasks.checks.segments import FEWEST_IN_A_SEGMENT, Sign, vanished_in_segments
 from timv.tasks.warehouse.expressions import Cells, flag
 from timv.tasks.warehouse.newest import last_rows, unpublished_rows
 from timv.tasks.warehouse.reading import Rows, Selection
@@ -19,7 +19,6 @@ from timv.tasks.work.trained import Trained, model_frame
 from timv_core.arrays import Flags
 
 _FEWEST_NEW_ROWS = 30
-_FEWEST_IN_A_SEGMENT = 100  # fewer may be one group's bookings, or one sensor's bad day
 _SHORTEST_RUN = 50  # of NULLs at the table's end
 _GAPS_FOR_A_STRAY = 20  # one value does not end a run of this many NULLs
 _TIMES_LONGEST = 3  # where gaps come in runs, the last must be far longer than any before it
@@ -90,7 +89,7 @@ def _in_new_rows(
                 f"column {name!r} is {gaps.mean():.0%} NULL in the new or changed rows,"
                 f" and was {rate:.0%} NULL in training",
             )
-        elif gaps.sum() >= _FEWEST_IN_A_SEGMENT / 2:
+        elif gaps.sum() >= FEWEST_IN_A_SEGMENT / 2:
             alone[name] = rows.gaps(name) & applies & ~_in_a_block(name, rows, stage)
     if alone:
         labels = [n for n in rows.values if stage.manifest.roles[n].use == "category"]
@@ -100,7 +99,7 @@ def _in_new_rows(
             usual,
             stage.config,
             is_news=lambda *_: False,
-            fewest=_FEWEST_IN_A_SEGMENT,
+            fewest=FEWEST_IN_A_SEGMENT,
             among="in the new or changed rows ",
         )
 

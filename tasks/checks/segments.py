@@ -13,6 +13,8 @@ from timv.tasks.warehouse.sampling import CHECKED_ROWS
 from timv_core.drift import rate_shift
 
 _LEAST_SHARE, _FEWEST_ROWS = 0.01, 30  # for a segment to be sizeable
+# Of new rows. Fewer may be one group's bookings, or one sensor's bad day.
+FEWEST_IN_A_SEGMENT = 100
 _MOST_VALUES = 100  # of a number; with more it is an amount, and marks out no segments
 _MOST_GATES = 50
 _USUAL_RATE = 0.5  # a baseline records only the NULL rates above this
@@ -69,7 +71,7 @@ def emptied_segments(
 
     def is_news(name: str, size: int) -> bool:
         """A segment that came later, such as one day's load, stops a run only on its arrival."""
-        return gained(name, latest) >= size / len(cells) / 2
+        return size >= FEWEST_IN_A_SEGMENT and gained(name, latest) >= size / len(cells) / 2
 
     gaps = cells[cells.columns.intersection(watched)].isna()
     return vanished_in_segments(gaps, cells, anchor, config, is_news)
