@@ -36,10 +36,11 @@ def segment_rates(rows: Rows, roles: dict[str, Role]) -> SegmentRates:
     found: SegmentRates = {}
     for gate in _gates(cells, roles):
         rates, sizes = _by_value(gaps, cells[gate])
-        unusual = rates[sizes > 2].round(3).stack()
-        found[gate] = {value: {} for value in sizes.index[_is_sizeable(sizes, len(cells))]}
-        for (value, name), rate in unusual[unusual > _USUAL_RATE].items():
-            found[gate].setdefault(value, {})[name] = rate
+        sizeable = rates[_is_sizeable(sizes, len(cells))].round(3).to_dict("index")
+        found[gate] = {
+            value: {name: rate for name, rate in row.items() if rate > _USUAL_RATE}
+            for value, row in sizeable.items()
+        }
     return found
 
 
@@ -103,11 +104,8 @@ def vanished_in_segments(
                 int(sizes[value]),
             )
             is_sure = old <= _USUAL_RATE and rate_shift(old, size, new, size) > 0
-            if (
-                is_sure
-                and config.checks.has_vanished(old, new)
-                and (value in usual or is_news(name, size))
-            ):
+            counts = value in usual or is_news(name, size)
+            if is_sure and counts and config.checks.has_vanished(old, new):
                 text = (
                     f"column {name!r} went from {old:.0%} to {new:.0%} NULL {among}where {gate!r}"
                 )

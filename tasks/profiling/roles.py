@@ -177,7 +177,7 @@ def _numbers_hold(known: pd.Series, rows: int) -> tuple[str | None, bool]:
     """Why the column is held back, if it is, and whether it can still inform others."""
     if _MOMENT_NAME.search(_words(known.name)) and known.median() > 1e7:
         return DATE, False
-    if len(known) < 30 or (known % 1).any():
+    if len(known) < 30 or not (known % 1 == 0).all():
         return None, True
     if _are_dates(known.drop_duplicates()):
         return DATE, True

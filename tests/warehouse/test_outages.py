@@ -158,6 +158,15 @@ def test_an_outage_in_one_segment_is_named_to_the_user_alone(site):
     assert site.score().published
 
 
+def test_one_group_in_a_segment_that_was_tiny_is_no_outage(sqlite):
+    frame = customers(3000)
+    frame.loc[:5, ["plan", "score"]] = "group", None
+    sqlite.load(frame).run()
+    new = more_customers(3000, 150)
+    new.loc[:39, ["plan", "income"]] = "group", None
+    assert sqlite.load(new, None).score().published
+
+
 def test_no_retrain_moves_the_baseline(sqlite):
     sqlite.load(customers(2000, gaps=0.05)).run()
     for tenths in (1, 2):
