@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint mysql faults benchmarks
 
 demo: $(VENV)/.base
 	@$(BIN)/timv demo
@@ -10,6 +10,16 @@ demo: $(VENV)/.base
 # With DATA=folder, the roles of the benchmarks' tables are tested too.
 test: $(VENV)/.test
 	TIMV_DATA=$(DATA) $(BIN)/pytest -n 2 --dist worksteal
+
+# A cut connection or a crash at every statement of a run, where `test` tries a sample.
+faults: $(VENV)/.test
+	TIMV_EVERY_FAULT=1 $(BIN)/pytest -n 2 -rP --show-capture=stdout tests/flows/test_every_statement.py
+
+# The MySQL servers that the tests use, from conda-forge.
+mysql: build/mysql/8.4 build/mysql/9
+
+build/mysql/%:
+	micromamba create --quiet --yes --prefix $(abspath $@) --override-channels --channel conda-forge "mysql-server=$*.*"
 
 # mypy and import-linter cannot see through the editable install, so they get the installed layout.
 lint: $(VENV)/.test $(VENV)/.lint

@@ -104,7 +104,7 @@ def dask(data):
             with warehouses.cluster(count) as address:
                 settings = f'[execution]\nengine = "dask"\naddress = "{address}"'
                 runs[f"{count} worker" + "s" * (count > 1)] = scored(site, settings, 2)
-    steps = ["extract the source", "validate and fill", "score with KNN", "audit", "publish"]
+    steps = ["extract the source", "validate and fill", "score with KNN", "publish"]
     found = pd.DataFrame(runs).loc[[*steps, "seconds"]].rename({"seconds": "the whole run"})
     found["speed-up"] = found.iloc[:, 0] / found.iloc[:, 1]
     yield "Seconds for 1,000,000 rows on Dask, with KNN", found

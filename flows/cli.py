@@ -208,8 +208,10 @@ def report(path: Path, out: Path | None, column: str | None) -> None:
     from timv.tasks.work.configuration import read_config
 
     out = out or path.with_suffix(".html")
-    out.write_text(render(read_config(path), column), "utf-8")
-    say([f"Wrote {out}. It shows values from the source."])
+    page = render(read_config(path), column)
+    out.touch(0o600)
+    out.write_text(page, "utf-8")
+    say([f"Wrote {out}. It shows values from the source, so a new one is yours alone to read."])
 
 
 @contextmanager

@@ -16,11 +16,10 @@ from timv.schemas.errors import Busy, Outage, SnapshotLost, TimvError
 from timv.schemas.manifest import Trigger
 from timv.schemas.records import Decision, Scored
 from timv.tasks.checks.drift import is_cooling_down
-from timv.tasks.locking import take_lock
+from timv.tasks.locking import sole_trainer
 from timv.tasks.report.summary import question_lines, scoring_lines, training_lines
 from timv.tasks.step import warn
 from timv.tasks.store.versions import Store
-from timv.tasks.warehouse.lock import TRAINING
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -60,12 +59,8 @@ def train(
     settings = tasks.read_config(config)
     with ExitStack() as held:
         try:
-            take_lock(
-                settings,
-                TRAINING,
-                0 if trigger == "drift" else settings.execution.wait_seconds,
-                held,
-            )
+            wait = 0 if trigger == "drift" else settings.execution.wait_seconds
+            held.enter_context(sole_trainer(settings, wait))
         except Busy:
             if trigger != "drift":
                 raise
@@ -100,8 +95,7 @@ def run(
     """Train if there is no model for today's configuration, and then score."""
     settings, version, decision = tasks.read_config(config), None, None
     if _needs_training(settings):
-        with ExitStack() as held:
-            take_lock(settings, TRAINING, settings.execution.wait_seconds, held)
+        with sole_trainer(settings, settings.execution.wait_seconds):
             if _needs_training(settings):  # another run may have trained while this one waited
                 decision = _train(settings, accept_change, "manual", dry_run)
                 version = decision.version if dry_run else None
@@ -154,7 +148,8 @@ def _score(
             tally = tasks.fill(stage, client)
             if config.knn.enabled:
                 tasks.knn_score(stage, client)
-            tasks.audit(stage, tally)
+            if dry_run:  # otherwise `publish` audits, inside its transaction
+                tasks.audit(stage, tally)
             scored = tasks.publish(stage, tally, accept_change)
     except SnapshotLost as error:
         if not restarts:

@@ -30,6 +30,7 @@ def deployments(*paths: str | Path) -> list[RunnerDeployment]:
         shared: dict[str, Any] = {
             "parameters": given,
             "tags": ["timv"],
+            "paused": False,  # `timv serve` pauses them when it stops
             "entrypoint_type": EntrypointType.MODULE_PATH,
         }
         triggers: list[Any] = [

@@ -71,6 +71,7 @@ class Contract(Record):
 def _failures(frame: "pd.DataFrame", tests: dict[str, list[tuple[str, Any]]]) -> "pd.DataFrame":
     import pandas as pd
     import pandera.pandas as pandera
+    from pandera.config import ValidationDepth, config_context
 
     # A schema holds state while it validates, so each call builds its own.
     columns = {
@@ -82,7 +83,9 @@ def _failures(frame: "pd.DataFrame", tests: dict[str, list[tuple[str, Any]]]) ->
     }
     cases = pd.DataFrame(columns=["index", "column", "check"])
     try:
-        pandera.DataFrameSchema(columns).validate(frame, lazy=True, inplace=True)
+        # The environment may have turned pandera off, for the user's own code.
+        with config_context(True, ValidationDepth.SCHEMA_AND_DATA):
+            pandera.DataFrameSchema(columns).validate(frame, lazy=True, inplace=True)
     except pandera.errors.SchemaErrors as errors:
         cases = errors.failure_cases
     reasons = cases["column"].astype("str") + " " + cases["check"].astype("str")

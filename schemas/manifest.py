@@ -26,6 +26,7 @@ class Manifest(Record):
     held_out_rows: int
     proofs: dict[str, Proof]
     knn_proof: Proof | None
+    row_hash: str | None = "md5"  # what chose the held-out rows of a table with no key
     segment_rates: SegmentRates = {}
 
     def role(self, column: str) -> Role:

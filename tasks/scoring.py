@@ -8,6 +8,7 @@ from timv.schemas.manifest import Manifest
 from timv.schemas.records import Scored, Tally
 from timv.tasks.checks.outage import check_stage
 from timv.tasks.cluster import each_batch
+from timv.tasks.locking import require_exclusive
 from timv.tasks.step import step
 from timv.tasks.store.versions import Store
 from timv.tasks.warehouse.audit import audit_run
@@ -17,6 +18,8 @@ from timv.tasks.work.concluding import conclude
 from timv.tasks.work.filling import fill_batch
 from timv.tasks.work.scoring import score_batch
 from timv.tasks.work.validation import check_rejects
+
+_validated: set[str] = set()  # runs whose outage check `publish` need not repeat
 
 
 @step("load the model")
@@ -31,6 +34,7 @@ def load_model(config: Config, version: str | None = None) -> Manifest:
 @step("extract the source")
 def extract(config: Config, model: Manifest, dry_run: bool = False, full: bool = False) -> Stage:
     """Copy one moment of the source, or of what changed in it, to a scratch table."""
+    require_exclusive(config)
     return stage_source(config, model, dry_run, full)
 
 
@@ -38,6 +42,7 @@ def extract(config: Config, model: Manifest, dry_run: bool = False, full: bool =
 def validate(stage: Stage) -> None:
     """Check the table, its segments and its newest rows. `fill` checks each row's contract."""
     check_stage(stage)
+    _validated.add(stage.run_id)
 
 
 @step("validate and fill")
@@ -65,5 +70,8 @@ def audit(stage: Stage, tally: Tally) -> None:
 
 @step("publish")
 def publish(stage: Stage, tally: Tally, accept_change: bool = False) -> Scored:
-    """All of the run's tables change together. A dry run changes none."""
+    """All of the run's tables change together, after an audit. A dry run changes none."""
+    require_exclusive(stage.config)
+    if not accept_change and stage.run_id not in _validated:
+        check_stage(stage)
     return conclude(stage, tally, accept_change)

@@ -6,6 +6,7 @@ from timv.schemas.config import Config
 from timv.schemas.manifest import Manifest, Trigger
 from timv.schemas.records import Decision
 from timv.tasks.checks.outage import accepted_baseline, check_source
+from timv.tasks.locking import sole_trainer
 from timv.tasks.step import progress, step
 from timv.tasks.store import pointer
 from timv.tasks.store.versions import Store
@@ -59,4 +60,7 @@ def promote(sample: Sample, candidate: Candidate, dry_run: bool = False) -> Deci
     store = Store(sample.config)
     if dry_run:
         return pointer.record_dry_run(store, candidate.manifest.version)
-    return pointer.record_training(store, candidate.manifest, partial(decide, sample, candidate))
+    with sole_trainer(sample.config, sample.config.execution.wait_seconds):
+        store.contents(candidate.manifest.version)  # it must be saved, and not pruned since
+        judge = partial(decide, sample, candidate)
+        return pointer.record_training(store, candidate.manifest, judge)

@@ -53,17 +53,36 @@ def prefect_api():
 @pytest.fixture(scope="session")
 def postgres_server():
     needs(servers.PostgreSQL.needs)
-    with servers.PostgreSQL("fsync=off", "timezone=Asia/Kathmandu") as server:
+    with servers.PostgreSQL(
+        "fsync=off", "timezone=Asia/Kathmandu", "ssl=on", "wal_level=logical"
+    ) as server:
         yield server
 
 
 @pytest.fixture(scope="session")
 def mariadb_server():
     needs(servers.MariaDB.needs)
-    with servers.MariaDB(
-        "--default-time-zone=+05:45", "--innodb-flush-log-at-trx-commit=0"
-    ) as server:
+    with servers.MariaDB("--innodb-flush-log-at-trx-commit=2") as server:
         yield server
+
+
+def mysql_server(version, *settings):
+    quick = "--innodb-flush-log-at-trx-commit=2", "--sync-binlog=0", "--performance-schema=OFF"
+    server = servers.MySQL(version, *quick, *settings)
+    needs(server.needs)
+    with server:
+        servers.administer(server.create("setup"), "SET GLOBAL sql_safe_updates = ON")
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mysql8_server():
+    yield from mysql_server("8.4", "--sql-require-primary-key=ON")
+
+
+@pytest.fixture(scope="session")
+def mysql9_server():
+    yield from mysql_server("9", "--sql-generate-invisible-primary-key=ON")
 
 
 @pytest.fixture
@@ -79,9 +98,9 @@ def open_site(request, tmp_path, prefect_api):
     return opened
 
 
-@pytest.fixture(params=["sqlite", "postgres", "duckdb", "mariadb"])
+@pytest.fixture(params=["sqlite", "postgres", "duckdb", "mariadb", "mysql8", "mysql9"])
 def site(request, open_site):
-    """Each of the four databases in turn."""
+    """Each database in turn."""
     return open_site(request.param)
 
 
@@ -93,3 +112,13 @@ def sqlite(open_site):
 @pytest.fixture
 def postgres(open_site):
     return open_site("postgres")
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    from timv import tasks
+    from timv.tasks import locking
+
+    for step in (*(getattr(tasks, name) for name in tasks.__all__), *vars(locking).values()):
+        if hasattr(step, "retry_delay_seconds"):
+            monkeypatch.setattr(step, "retry_delay_seconds", 0.05)

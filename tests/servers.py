@@ -94,6 +94,10 @@ class PostgreSQL:
             "unix_socket_directories=",
             *self.settings,
         )
+        if "ssl=on" in settings:
+            key, certificate = "data/server.key", "data/server.crt"
+            request = "req", "-new", "-x509", "-nodes", "-subj", "/CN=127.0.0.1"
+            self._run("openssl", *request, "-keyout", key, "-out", certificate)
         self._run("pg_ctl", "start", "-Ddata", "-llog", "-o", " ".join(f"-c {s}" for s in settings))
         return self
 
@@ -112,7 +116,12 @@ class PostgreSQL:
     def _run(self, name, *arguments):
         command = [program(name), *arguments]
         subprocess.run(
-            command, cwd=self.folder, user=self.user, check=True, stdout=subprocess.DEVNULL
+            command,
+            cwd=self.folder,
+            user=self.user,
+            check=True,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
         )
 
 
@@ -129,34 +138,54 @@ class MariaDB:
             f"--datadir={self.folder}/data",
             *["--user=root"] * (os.geteuid() == 0),
         ]
-        subprocess.run(
-            [program("mariadb-install-db"), *shared, "--skip-test-db"],
-            check=True,
-            capture_output=True,
-        )
+        subprocess.run(self._installer(shared), check=True, capture_output=True)
         (self.folder / "start.sql").write_text(
-            f"GRANT ALL ON *.* TO timv@'127.0.0.1' IDENTIFIED BY '{PASSWORD}' WITH GRANT OPTION;"
+            f"CREATE USER IF NOT EXISTS timv@'127.0.0.1' IDENTIFIED BY '{PASSWORD}';\n"
+            "GRANT ALL ON *.* TO timv@'127.0.0.1' WITH GRANT OPTION;"
         )
-        options = [
+        self._command = [
+            *(program(self.needs), *shared),
             *("--bind-address=127.0.0.1", f"--port={self.port}", f"--socket={self.folder}/socket"),
-            *(
-                f"--init-file={self.folder}/start.sql",
-                "--character-set-server=utf8mb4",
-                "--skip-name-resolve",
-            ),
+            f"--init-file={self.folder}/start.sql",
+            *("--character-set-server=utf8mb4", "--skip-name-resolve", *self.settings),
         ]
-        self._process = process([program("mariadbd"), *shared, *options, *self.settings], self.port)
-        self._process.__enter__()
+        self._start()
         return self
 
     def __exit__(self, *details):
         self._process.__exit__(*details)
         shutil.rmtree(self.folder)
 
+    def restart(self, mode):
+        assert mode == "immediate"
+        self._process.__exit__(None, None, None)
+        self._start()
+
     def create(self, name):
         url = f"mysql+pymysql://timv:{PASSWORD}@127.0.0.1:{self.port}"
         administer(url, f"CREATE DATABASE {name}")
         return f"{url}/{name}"
+
+    def _installer(self, shared):
+        return [program("mariadb-install-db"), *shared, "--skip-test-db"]
+
+    def _start(self):
+        # A zone whose clocks go back, so that one local hour comes twice.
+        zone = {"TZ": "CET-1CEST,M3.5.0,M10.5.0/3"}
+        self._process = process(self._command, self.port, env=os.environ | zone)
+        self._process.__enter__()
+
+
+class MySQL(MariaDB):
+    """`make mysql` installs each version."""
+
+    def __init__(self, version, *settings):
+        super().__init__("--mysqlx=OFF", *settings)
+        folder = Path(os.environ.get("TIMV_MYSQL", Path(__file__).parents[1] / "build/mysql"))
+        self.needs = str(folder / version / "bin/mysqld")
+
+    def _installer(self, shared):
+        return [self.needs, *shared, "--initialize-insecure"]
 
 
 QUIET = {

@@ -1,5 +1,6 @@
 """A user's working folder and database, for tests to act in."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -38,6 +39,17 @@ def customers(rows=600, seed=0, gaps=0.08):
     return frame.assign(version=1)
 
 
+def once_before(monkeypatch, owner, name, act):
+    real, calls = getattr(owner, name), itertools.count()
+
+    def after_acting(*arguments):
+        if next(calls) == 0:
+            act()
+        return real(*arguments)
+
+    monkeypatch.setattr(owner, name, after_acting)
+
+
 def declared_types(site, table):
     with Warehouse(read_config(site.path)).session() as session:
         return [(c.name, c.declared) for c in session.dialect.describe(session, None, table)]
@@ -46,6 +58,7 @@ def declared_types(site, table):
 class Site:
     def __init__(self, kind, url, folder):
         self.kind, self.url, self.folder = kind, url, folder
+        self.is_mysql = kind.startswith(("mariadb", "mysql"))
         self.engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
         self.path = folder / "timv.toml"
         self.configure()
@@ -60,8 +73,13 @@ class Site:
 
     def connect(self):
         connection = self.engine.connect().execution_options(no_parameters=True)
-        if self.kind == "mariadb":
-            connection.exec_driver_sql("SET sql_mode = CONCAT(@@sql_mode, ',ANSI_QUOTES')")
+        if self.is_mysql:  # the server's own settings are for timv to meet, not for the tests
+            connection.exec_driver_sql(
+                "SET sql_safe_updates = 0, sql_mode = REPLACE(CONCAT(@@sql_mode, ',ANSI_QUOTES'),"
+                " 'NO_ZERO_IN_DATE,NO_ZERO_DATE,', '')"
+            )
+        if self.kind == "mysql8":
+            connection.exec_driver_sql("SET sql_require_primary_key = OFF")
         return connection
 
     def sql(self, *statements):
@@ -89,7 +107,7 @@ class Site:
             if pd.isna(cell):
                 return "NULL"
             text = str(cell).replace("'", "''")
-            text = text.replace("\\", "\\\\") if self.kind == "mariadb" else text
+            text = text.replace("\\", "\\\\") if self.is_mysql else text
             return f"'{text}'" if isinstance(cell, str) else text
 
         rows = ", ".join(f"({', '.join(map(literal, row))})" for row in frame.astype(object).values)

@@ -24,6 +24,8 @@ def source_shape(session: Session, trained: Shape | None = None) -> Shape:
         primary_key = session.reflect("get_pk_constraint", source.table, source.namespace)[
             "constrained_columns"
         ]
+        if not set(primary_key) <= {column.name for column in columns}:
+            primary_key = []  # an invisible one, which the server added
         references = session.reflect("get_foreign_keys", source.table, source.namespace)
         foreign = {name for reference in references for name in reference["constrained_columns"]}
         columns = [c.model_copy(update={"is_foreign_key": c.name in foreign}) for c in columns]
@@ -36,6 +38,7 @@ def source_shape(session: Session, trained: Shape | None = None) -> Shape:
     columns = with_actual_kinds(session, columns, key, trained.by_name if trained else {})
     # SQLite lets a primary key hold NULLs.
     enforced = set(key) == set(primary_key) and not session.dialect.loose_types
+    enforced = enforced and not (source.table and session.dialect.shares_its_key(session))
     constraints = source_constraints(session, columns, key)
     return Shape(columns=columns, key=key, key_is_enforced=enforced, constraints=constraints)
 
@@ -125,13 +128,11 @@ def _refuse_own_output(session: Session) -> None:
             )
         if source.table in session.reflect("get_view_names", source.namespace):
             sql = session.reflect("get_view_definition", source.table, source.namespace) or ""
-    if (
-        source.namespace == output.namespace
-        and re.search(
-            rf"""\b(FROM|JOIN)[\s(]+(["`]?\w+["`]?\.)?["`]?{re.escape(output.table)}(?![\w.])""",
-            sql,
-            re.I,
-        )
-        and is_timv_output(session, output.namespace, output.table)
+    if not is_timv_output(session, output.namespace, output.table):
+        return
+    selects = rf"""\b(FROM|JOIN)[\s(]+(["`]?\w+["`]?\.)?["`]?{re.escape(output.table)}(?![\w.])"""
+    schema = output.namespace or session.connection.dialect.default_schema_name
+    if (schema, output.table) in session.dialect.lineage(session) or (
+        source.namespace == output.namespace and re.search(selects, sql, re.I)
     ):
         raise TimvError("the source reads from the output, so timv would learn from its own fills")

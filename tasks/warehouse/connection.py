@@ -1,7 +1,10 @@
 """Reaching the database, and running statements in one transaction."""
 
+import itertools
+import logging
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
@@ -10,11 +13,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, inspect, make_url
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from timv.schemas.config import Config
-from timv.schemas.errors import TimvError
-from timv.tasks.warehouse.dialects import DIALECTS, Dialect
+from timv.schemas.errors import Busy, TimvError
+from timv.tasks.warehouse.dialects import DIALECTS
 from timv.tasks.warehouse.dialects.portable import Field
 from timv.tasks.warehouse.failures import translated
 
@@ -32,8 +35,15 @@ class Warehouse:
     def __init__(self, config: Config) -> None:
         self.config = config
         url = _parsed_url(config)
-        self.dialect = DIALECTS.get(url.get_backend_name(), Dialect)()
-        self.url = url.set(drivername=self.dialect.driver or url.drivername)
+        if url.get_backend_name() not in DIALECTS:
+            raise TimvError(
+                f"timv does not run on {url.get_backend_name()}: use PostgreSQL, MySQL, MariaDB,"
+                " DuckDB or SQLite, or export the table as Parquet and give source.path"
+            )
+        self.dialect = DIALECTS[url.get_backend_name()]()
+        self.url = url.set(drivername=self.dialect.driver)
+        # Others queue behind a waiting statement, so it gives up early, and its step tries again.
+        self.lock_seconds = min(max(round(config.execution.wait_seconds / 12), 1), 3600)
         if not all(map(find_spec, self.dialect.modules)):
             raise TimvError(
                 "the database's driver is not installed: in timv's checkout, run"
@@ -71,6 +81,7 @@ class Warehouse:
     def session(self, writes: bool = False, trial: bool = False) -> Iterator["Session"]:
         """One transaction, committed if the block ends without an error, unless it is a trial."""
         with _turn if self.dialect.one_at_a_time else nullcontext(), self.connect() as session:
+            session.writes = writes
             if writes and self.dialect.begin_writing:
                 session.run(self.dialect.begin_writing)
             yield session
@@ -79,8 +90,12 @@ class Warehouse:
 
     @contextmanager
     def connect(self) -> Iterator["Session"]:
-        connection = self.guarded(lambda: _engine(self.url).connect(), None)
+        file = Path(self.url.database or "")
+        is_new = self.dialect.is_file and not file.exists()
+        connection = self.guarded(self._connection, None)
         try:
+            if is_new:  # it will hold the rows of files that may be private
+                file.chmod(0o600)
             session = Session(self, connection)
             self.guarded(connection.begin, None)
             self.dialect.prepare(session)
@@ -95,8 +110,25 @@ class Warehouse:
         except TimvError:
             raise
         except Exception as error:
-            failure = translated(error, self.dialect, self.url, statement)
+            failure = translated(error, self, statement)
         raise failure  # outside the handler, so that the driver's error is not attached
+
+    def _connection(self) -> Connection:
+        wait = self.config.execution.wait_seconds
+        deadline = time.monotonic() + wait
+        busy = f"another process has {self.url.database} open, and a DuckDB file admits one process"
+        for tries in itertools.count():
+            try:
+                return _engine(self.url).connect()
+            except DBAPIError as error:
+                if not error.orig or not self.dialect.is_busy_file(error.orig):
+                    raise
+            if time.monotonic() >= deadline:
+                break
+            if not tries:
+                logging.getLogger("timv").info(f"{busy}: waiting up to {wait:g} seconds")
+            time.sleep(0.2)
+        raise Busy(f"{busy}: close it, or raise execution.wait_seconds")
 
     def _file(self, url: URL) -> Path:
         if url.database in (None, "", ":memory:"):
@@ -115,7 +147,7 @@ class Session:
 
     def __init__(self, warehouse: Warehouse, connection: Connection) -> None:
         self.warehouse, self.connection = warehouse, connection
-        self.dialect = warehouse.dialect
+        self.dialect, self.writes = warehouse.dialect, False
 
     def run(self, sql: str) -> None:
         self.warehouse.guarded(lambda: self._execute(sql).close(), sql)
@@ -128,6 +160,10 @@ class Session:
 
     def read(self, sql: str, fields: list[Field]) -> "pd.DataFrame":
         url = self.warehouse.url
+        if self.dialect.reads_apart:
+            # An ALTER could wait for this transaction's locks, and the read for that ALTER.
+            assert not self.writes
+            self.commit()
         return self.warehouse.guarded(
             lambda: self.dialect.read(self.connection, url, sql, fields), sql
         )
@@ -155,7 +191,7 @@ class Session:
 
 @cache
 def _engine(url: URL) -> Engine:
-    dialect = DIALECTS.get(url.get_backend_name(), Dialect)
+    dialect = DIALECTS[url.get_backend_name()]
     chosen = {key: value for key, value in dialect.connect_args.items() if key not in url.query}
     return create_engine(url, poolclass=NullPool, connect_args=chosen)
 

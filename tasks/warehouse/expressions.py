@@ -66,7 +66,7 @@ class Cells:
                 return f"{cell} = CAST({dialect.literal(word)} AS {kind})"
             return None if math.isnan(number) else f"{cell} = {number!r}"
         if column.kind in ("date", "time") and not dialect.loose_types:
-            return f"{cell} = {dialect.literal(as_text(value))}"
+            return f"{cell} = {dialect.moment(as_text(value), column)}"
         return f"{dialect.text(cell)} = {dialect.literal(as_text(value))}"
 
     def clean(self, column: Column) -> str:
@@ -85,18 +85,22 @@ class Cells:
         disguised = self.is_disguised(column)
         return f"{stray} AND {flag(disguised)} IS NULL" if disguised else stray
 
-    def hash_of(self, columns: Sequence[Column]) -> str:
-        parts = [self.dialect.fingerprint(self.raw(column), column) for column in columns]
+    def hash_of(self, columns: Sequence[Column], exact: bool = True) -> str:
+        """Format 1's hash is not `exact`: it takes the text "?" for NULL."""
+        return self.hashed([self.dialect.fingerprint(self.raw(c), c, exact) for c in columns])
+
+    def hashed(self, parts: list[str]) -> str:
         while True:
             parts = list(map(self.dialect.md5, groups(parts, _HASHED_TOGETHER)))
             if len(parts) == 1:
                 return parts[0]
 
-    def keyed(self, relation: str) -> str:
+    def keyed(self, relation: str, exact: bool = True) -> str:
         """The relation, with a key made from each row's content if it has none."""
         if self.shape.key:
             return relation
-        hashed = f"SELECT s.*, {self.hash_of(self.shape.columns)} AS timv_hash FROM {relation} s"
+        row_hash = self.hash_of(self.shape.columns, exact)
+        hashed = f"SELECT {self.all_raw}, {row_hash} AS timv_hash FROM {relation} s"
         ordinal = "ROW_NUMBER() OVER (PARTITION BY timv_hash)"
         return f"(SELECT h.*, {ordinal} AS timv_ordinal FROM ({hashed}) h)"
 

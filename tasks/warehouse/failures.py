@@ -1,26 +1,49 @@
 """Drivers' errors, sorted into transient and final, and cleared of passwords and cell values."""
 
 import re
+from typing import TYPE_CHECKING
 
-from sqlalchemy import URL
+from timv.schemas.errors import TimvError, Transient, listed, without_values
 
-from timv.schemas.errors import TimvError, Transient, without_values
-from timv.tasks.warehouse.dialects import Dialect
+if TYPE_CHECKING:
+    from timv.tasks.warehouse.connection import Warehouse
 
 
-def translated(
-    error: BaseException, dialect: Dialect, url: URL, statement: str | None
-) -> TimvError:
+def translated(error: BaseException, warehouse: "Warehouse", statement: str | None) -> TimvError:
     """With no `statement`, the error came from connecting, and can hold no cell value."""
+    dialect, url = warehouse.dialect, warehouse.url
+    is_cut = getattr(error, "connection_invalidated", False)
     error = getattr(error, "orig", None) or error
-    message = ": ".join(map(str, error.args)) or type(error).__name__
-    is_transient = re.search(dialect.transient, f"{getattr(error, 'sqlstate', '')} {message}")
-    line = message.strip().partition("\n")[0]
-    if statement is not None:
+    if dialect.is_lock_timeout(error):
+        locked = _locked(warehouse, statement)
+        return Transient(
+            f"waited {warehouse.lock_seconds} seconds for a lock on {locked}, which another session"
+            " holds: end that session, or raise execution.wait_seconds"
+        )
+    message = (": ".join(map(str, error.args)) or type(error).__name__).strip()
+    line = message.partition("\n")[0]
+    if statement is not None and statement.startswith(("ALTER TABLE", "DROP ")):
+        line = " ".join(message.split())  # it names what is in the way, and quotes no cell
+    elif statement is not None:
         line = without_values(line, f"{statement} {url.database} {url.username}")
-    elif "Could not set lock" in line:
-        line = f"{url.database} is busy: a DuckDB file admits one process at a time"
     for secret in filter(None, (url.password, *url.normalized_query.get("password", ()))):
         line = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", line)
-    what = "cannot connect to the database" if statement is None else "the database says"
-    return (Transient if is_transient else TimvError)(f"{what}: {line[:300]}")
+    if statement is None:
+        kind = Transient if dialect.may_connect_later(error, url) else TimvError
+        return kind(f"cannot connect to the database: {line[:300]}")
+    kind = Transient if is_cut or dialect.is_transient(error) else TimvError
+    return kind(f"the database says: {line[:300]}")
+
+
+def _locked(warehouse: "Warehouse", statement: str | None) -> str:
+    config = warehouse.config
+    if warehouse.dialect.is_file:
+        return str(warehouse.url.database)
+    output = config.output.table
+    ours = [output, *(f"{output}_{part}" for part in ("fills", "rejects", "runs"))]
+    names = [
+        n
+        for n in (*ours, config.source.table)
+        if n and warehouse.dialect.quote(n) in (statement or "")
+    ]
+    return listed(names) if names else "the source or one of timv's tables"

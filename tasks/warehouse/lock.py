@@ -1,6 +1,5 @@
 """One run at a time for each output. A lock dies with its connection or its process."""
 
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -48,11 +47,10 @@ def locked(
 
 def _try_lock(session: Session, name: str, held: ExitStack) -> bool:
     warehouse, taken = session.warehouse, True
-    if session.dialect.try_lock:
-        taken = bool(session.rows(session.dialect.try_lock.format(number=int(name, 16)))[0][0])
+    if not session.dialect.is_file:
+        taken = session.dialect.try_lock(session, int(name, 16))
     else:
-        stem = Path(tempfile.gettempdir(), digest(warehouse.url.render_as_string()))
-        stem = Path(warehouse.url.database or "").resolve() if session.dialect.is_file else stem
+        stem = Path(warehouse.url.database or "").resolve()
         try:
             held.enter_context(FileLock(stem.with_name(f".{stem.name}.{name[:8]}.lock"), timeout=0))
         except Timeout:

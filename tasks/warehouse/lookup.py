@@ -49,9 +49,8 @@ def look_up(
     for column in shape.columns:
         if manifest.roles[column.name].use != "passed":
             selection.add_values(column, manifest.roles[column.name])
-    row = selection.read(
-        session, (tables.output if shape.key else cells.keyed(session.warehouse.source)) + where
-    )
+    rows = tables.output if shape.key else cells.keyed(session.warehouse.source, run.format > 1)
+    row = selection.read(session, rows + where)
     if not len(row):
         rejected = (
             session.rows(f"SELECT {REJECT_REASON} FROM {tables.rejects}{where}")

@@ -36,7 +36,10 @@ def _by_values(
     session: Session, columns: list[Column], imported: bool
 ) -> dict[str, dict[str, str]]:
     source = session.warehouse.source
-    peeked = _count_cells(session, columns, f"(SELECT * FROM {source} q LIMIT {_PEEK_ROWS}) s")
+    names = ", ".join(session.dialect.quote(column.name) for column in columns)
+    peeked = _count_cells(
+        session, columns, f"(SELECT {names} FROM {source} q LIMIT {_PEEK_ROWS}) s"
+    )
     likely = [c for c in columns if peeked[c.name]["stray"] <= _MOST_STRAY * peeked[c.name]["all"]]
     found = peeked | _count_cells(session, likely, f"{source} s")
     settled = {}

@@ -1,6 +1,6 @@
 """The tables that users read: whether timv may write to them, and giving them their shape."""
 
-from timv.schemas.errors import TimvError, listed
+from timv.schemas.errors import TimvError, Transient, listed
 from timv.schemas.job import TABLES_FORMAT, Published
 from timv.schemas.table import CONTENT_KEY, KNN_COLUMNS, Shape
 from timv.tasks.warehouse.connection import Session
@@ -62,50 +62,65 @@ def layouts(scratch: Scratch) -> dict[str, dict[str, str]]:
     return {"output": source | nullable | scratch.score_types, "rejects": source | reason}
 
 
-def add_new_columns(session: Session, scratch: Scratch) -> None:
+def prepare_existing(session: Session, scratch: Scratch) -> None:
     """This shuts readers out for a moment, so it is not left to the long transaction."""
     tables = scratch.tables
     for part, types in layouts(scratch).items():
         if tables.exists(session, table := tables.names[part]):
+            session.dialect.allow_deletes(session, tables.named(table))
             present = {c.name for c in session.dialect.describe(session, tables.namespace, table)}
             for name in (name for name in types if name not in present):
                 added = f"{session.dialect.quote(name)} {types[name]} NULL"
                 session.run(f"ALTER TABLE {tables.named(table)} ADD COLUMN {added}")
 
 
-def give_shape(session: Session, scratch: Scratch) -> None:
-    """Create what is missing, and follow columns that were dropped or retyped."""
-    tables, stage = scratch.tables, scratch.stage
-    if not tables.exists(session, tables.names["runs"]):
+def give_shape(session: Session, scratch: Scratch) -> list[str]:
+    """Create what is missing, and follow columns that were dropped or retyped. Return warnings."""
+    tables, stage, dialect = scratch.tables, scratch.stage, session.dialect
+    new = [part for part, name in tables.names.items() if not tables.exists(session, name)]
+    if "runs" in new:
         create_runs_table(session, tables)  # first, as it marks the others as timv's
     for part, types in layouts(scratch).items():
-        if tables.exists(session, table := tables.names[part]):
-            _alter(
-                session, tables, table, types, stage.previous.column_types if stage.previous else {}
-            )
-        else:
-            tables.create(session, table, types)
-            if stage.shape.key:
-                tables.index_for_joins(session, table, {c.name: c for c in stage.shape.key_columns})
-    if not tables.exists(session, tables.notes_name):
+        table = tables.names[part]
+        if part not in new:
+            before = stage.previous.column_types if stage.previous else {}
+            _alter(session, tables, table, types, before)
+            continue
+        tables.create(session, table, types)
+        dialect.allow_deletes(session, tables.named(table))
+        if stage.shape.key:
+            tables.index_for_joins(session, table, {c.name: c for c in stage.shape.key_columns})
+    if tables.exists(session, tables.notes_name):
+        dialect.make_private(session, tables.notes)
+    else:
         texts = dict.fromkeys(
-            ("column_name", "reason", "method", "model_version"), session.dialect.text_type
+            ("column_name", "reason", "method", "model_version"), dialect.text_type
         )
-        tables.create(
-            session,
-            tables.notes_name,
-            {"generation": "INTEGER", "note": "INTEGER PRIMARY KEY"} | texts,
-        )
-    has_view = tables.exists(session, tables.names["fills"])
-    previous = stage.previous
-    has_same_key = has_view and previous and previous.cells_table == scratch.cells_name
-    if has_same_key and previous and previous.format == TABLES_FORMAT:
-        return
-    # Replacing the view keeps the grants on it, and the views that users have built on it.
-    replaces = has_same_key and session.dialect.replaces_views
-    if has_view and not replaces:
-        session.run(f"DROP VIEW {tables.fills}")
-    _create_fills_view(session, scratch, "CREATE OR REPLACE" if replaces else "CREATE")
+        numbers = {"generation": "INTEGER", "note": "INTEGER PRIMARY KEY"}
+        tables.create(session, tables.notes_name, numbers | texts)
+    if "fills" in new:
+        _create_fills_view(session, scratch, "CREATE")
+    else:
+        _update_fills_view(session, scratch)
+    created = [tables.named(tables.names[part]) for part in new]
+    warning = dialect.limit_to_source_readers(session, created) if created else None
+    return [warning] if warning else []
+
+
+def _update_fills_view(session: Session, scratch: Scratch) -> None:
+    previous, view = scratch.stage.previous, scratch.tables.fills
+    if previous and previous.cells_table == scratch.cells_name:
+        if previous.format == TABLES_FORMAT:
+            return
+        if session.dialect.replaces_views:  # this keeps the views that users have built on it
+            _create_fills_view(session, scratch, "CREATE OR REPLACE")
+            return
+    grants = session.dialect.grants(session, view)
+    session.run(f"DROP VIEW {view}")
+    _create_fills_view(session, scratch, "CREATE")
+    session.dialect.make_private(session, view)
+    for grant in grants:
+        session.run(grant)
 
 
 def fills_key(shape: Shape) -> list[str]:
@@ -128,8 +143,17 @@ def _alter(
         elif before.get(column.name, wanted) != wanted:
             changes = [f"DROP COLUMN {name}", f"ADD COLUMN {name} {wanted} NULL"]
             changes = [dialect.retype.format(name=name, type=wanted)] if dialect.retype else changes
-        for change in changes:
-            session.run(f"ALTER TABLE {tables.named(table)} {change}")
+        try:
+            for change in changes:
+                session.run(f"ALTER TABLE {tables.named(table)} {change}")
+        except Transient:
+            raise
+        except TimvError as error:
+            what = "was dropped" if wanted is None else f"became {wanted}"
+            raise TimvError(
+                f"the source's column {column.name!r} {what}, and {table!r} cannot follow: drop"
+                f" the view or index of yours that depends on it, and run again ({error})"
+            ) from None
 
 
 def _create_fills_view(session: Session, scratch: Scratch, create: str) -> None:

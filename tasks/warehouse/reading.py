@@ -12,10 +12,13 @@ from timv.schemas.errors import TimvError
 from timv.schemas.table import Column, Role
 from timv.tasks.warehouse.connection import Session
 from timv.tasks.warehouse.dialects.portable import Field
-from timv.tasks.warehouse.expressions import Cells, flag
+from timv.tasks.warehouse.expressions import Cells, flag, groups
 from timv_core.arrays import Flags, Hashes, Indices
 
 LONGEST_CATEGORY = 255
+_MOST_ITEMS = 1500  # PostgreSQL selects at most 1,664
+
+Item = tuple[str, str, str, Field]  # the part of `Rows`, the name there, the SQL, and its kind
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Rows:
     unread_gaps: pd.DataFrame  # flags, for columns whose values are not needed
     originals: pd.DataFrame  # the text of disguised gaps
     stray: pd.DataFrame  # flags
-    extras: pd.DataFrame  # the numbers that the caller asked for
+    extras: pd.DataFrame  # what else the caller asked for
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -71,7 +74,7 @@ class Selection:
 
     def __init__(self, cells: Cells, with_keys: bool = True) -> None:
         self.cells, self.dialect = cells, cells.dialect
-        self.items: list[tuple[str, str, str, Field]] = []
+        self.items: list[Item] = []
         for column in cells.shape.key_columns if with_keys else ():
             self.items.append(
                 ("keys", column.name, self.dialect.key(cells.raw(column), column), "key")
@@ -108,21 +111,42 @@ class Selection:
     def add_extra(self, name: str, expression: str) -> None:
         self.items.append(("extras", name, self.dialect.number(expression), "number"))
 
+    def add_split(self) -> None:
+        """With no key, what decides whether a row is held out. It must never change for a row."""
+        split = self.cells.hash_of(self.cells.shape.columns, exact=False)
+        self.items.append(("extras", "split", split, "text"))
+
     def read(self, session: Session, rest: str) -> Rows:
         """`rest` follows FROM, and calls the rows `s`."""
-        selected = ", ".join(
-            f"{sql} AS timv_{place}" for place, (*_, sql, _) in enumerate(self.items)
-        )
-        try:
-            frame = session.read(f"SELECT {selected} FROM {rest}", [i[-1] for i in self.items])
-        except TimvError as error:
-            named = re.sub(r"timv_(\d+)\b", lambda alias: self.items[int(alias[1])][1], str(error))
-            raise type(error)(named) from None
-        parts: dict[str, dict[str, pd.Series]] = defaultdict(dict)
-        for (part, name, *_), (_, cells) in zip(self.items, frame.items(), strict=True):
-            parts[part][name] = cells
-        names = "keys", "values", "unread_gaps", "originals", "stray", "extras"
-        return Rows(*(pd.DataFrame(parts[part], frame.index, copy=False) for part in names))
+        return _as_rows(self.items, _read(session, self.items, rest))
+
+    def read_numbered(self, session: Session, rest: str) -> Rows:
+        """Rows of the stage, with the extra `row`. A wide selection takes several statements."""
+        number: Item = "extras", "row", self.dialect.number("s.timv_row"), "number"
+        parts = [_read(session, [*part, number], rest) for part in groups(self.items, _MOST_ITEMS)]
+        if len(parts) > 1:
+            parts = [part.sort_values(part.columns[-1], ignore_index=True) for part in parts]
+            parts = [*(part.iloc[:, :-1] for part in parts[:-1]), parts[-1]]
+        return _as_rows([*self.items, number], pd.concat(parts, axis=1))
 
     def _add_flag(self, part: str, name: str, condition: str) -> None:
         self.items.append((part, name, self.dialect.number(flag(condition)), "number"))
+
+
+def _read(session: Session, items: list[Item], rest: str) -> pd.DataFrame:
+    selected = ", ".join(f"{sql} AS timv_{place}" for place, (*_, sql, _) in enumerate(items))
+    try:
+        return session.read(f"SELECT {selected} FROM {rest}", [item[-1] for item in items])
+    except TimvError as error:
+        named = re.sub(
+            r"(?<=column .)timv_(\d+)\b", lambda alias: items[int(alias[1])][1], str(error)
+        )
+        raise type(error)(named) from None
+
+
+def _as_rows(items: list[Item], frame: pd.DataFrame) -> Rows:
+    parts: dict[str, dict[str, pd.Series]] = defaultdict(dict)
+    for (part, name, *_), (_, cells) in zip(items, frame.items(), strict=True):
+        parts[part][name] = cells
+    names = "keys", "values", "unread_gaps", "originals", "stray", "extras"
+    return Rows(*(pd.DataFrame(parts[part], frame.index, copy=False) for part in names))

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
     from timv.tasks.warehouse.reading import Rows, Selection
 
+LOST = "the database lost this run's copy of the source"
+
 
 class Scratch:
     """The tables of one staged run. Rows are joined by `timv_row`, their number in the stage."""
@@ -45,14 +47,35 @@ class Scratch:
         }
 
     @property
-    def score_types(self) -> dict[str, str]:
+    def score_columns(self) -> list[Column]:
         config, double = self.stage.config, self.warehouse.dialect.double_type
         if not config.knn.enabled:
-            return {}
+            return []
+        columns = [
+            Column(name=name, declared=double, plain=double, kind="float") for name in KNN_COLUMNS
+        ]
         if not config.model.target:
-            return {KNN_COLUMNS[-1]: double}
+            return columns[-1:]
         target = self.stage.shape.by_name[config.model.target]
-        return dict(zip(KNN_COLUMNS, (target.plain, double, double), strict=True))
+        return [target.model_copy(update={"name": KNN_COLUMNS[0]}), *columns[1:]]
+
+    @property
+    def score_types(self) -> dict[str, str]:
+        return {column.name: column.plain for column in self.score_columns}
+
+    def accepted_rows(self, has_rejects: bool) -> tuple[str, str]:
+        """What follows FROM and WHERE: the stage `s`, with its patch `p` and its scores `k`."""
+        joined = {
+            "p": (self.patch, self.patched),
+            "k": (self.scores, self.score_types),
+            "r": (self.refusals, has_rejects),
+        }
+        joins = [
+            f"LEFT JOIN {table} {alias} ON {alias}.timv_row = s.timv_row"
+            for alias, (table, used) in joined.items()
+            if used
+        ]
+        return f"{self.rows} s {' '.join(joins)}", "r.timv_row IS NULL" if has_rejects else "1 = 1"
 
     def create(self, session: Session) -> None:
         dialect, shape = session.dialect, self.stage.shape
@@ -82,6 +105,10 @@ class Scratch:
                 "original": text,
             }
             self.tables.create(session, self.gaps_name, types, scratch=self.gaps_are_staged)
+        if not self.stage.dry_run:
+            cells = self.tables.named(self.cells_name)
+            session.dialect.make_private(session, cells)
+            session.dialect.allow_deletes(session, cells)
 
     def kept_rejects(self) -> int:
         """How many rows that were rejected before will stay so, since they have not changed."""
@@ -95,13 +122,11 @@ class Scratch:
             )
 
     def read(self, selection: "Selection", batch: range) -> "Rows":
-        selection.add_extra("row", "s.timv_row")
+        rest = f"{self.rows} s WHERE s.timv_row BETWEEN {batch[0]} AND {batch[-1]}"
         with self.warehouse.session() as session:
-            rows = selection.read(
-                session, f"{self.rows} s WHERE s.timv_row BETWEEN {batch[0]} AND {batch[-1]}"
-            )
+            rows = selection.read_numbered(session, rest)
         if len(rows) != len(batch):
-            raise SnapshotLost("the database lost this run's copy of the source")
+            raise SnapshotLost(LOST)
         return rows
 
     def broken_checks(self, checks: list[Check], batch: range, patch: "pd.DataFrame") -> list[Any]:

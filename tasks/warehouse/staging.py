@@ -123,10 +123,8 @@ def _stage_rows(session: Session, tables: Tables, cells: Cells, run_id: str, row
         f"{flag(sql)} AS {name}" for name, sql in conditions(cells.warehouse.config, shape).items()
     ]
     name = tables.scratch_name(run_id, "stage")
-    session.run(
-        f"CREATE {dialect.scratch_table} {tables.named(name)} AS"
-        f" SELECT ROW_NUMBER() OVER () AS timv_row, {', '.join(kept)} FROM {cells.keyed(rows)} s"
-    )
+    numbered = f"ROW_NUMBER() OVER () AS timv_row, {', '.join(kept)}"
+    tables.copy(session, name, f"SELECT {numbered} FROM {cells.keyed(rows)} s")
     if dialect.index_rows:
         session.run(
             dialect.index_rows.format(name=f"{name}_rows", table=tables.named(name), bare=name)
@@ -158,10 +156,7 @@ def _stage_changes(session: Session, tables: Tables, cells: Cells, run_id: str) 
     parts = [unmatched(0, warehouse.source, published)]
     parts += [unmatched(1, table, [warehouse.source]) for table in published]
     name = tables.scratch_name(run_id, "changes")
-    session.run(
-        f"CREATE {session.dialect.scratch_table} {tables.named(name)} AS"
-        f" {' UNION ALL '.join(parts)}"
-    )
+    tables.copy(session, name, " UNION ALL ".join(parts))
     tables.index_for_joins(session, name, {column.name: column for column in shape.key_columns})
     session.analyse(tables.named(name))
     return tables.named(name)

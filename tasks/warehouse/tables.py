@@ -41,14 +41,24 @@ class Tables:
         self, session: Session, table: str, types: dict[str, str], scratch: bool = False
     ) -> None:
         """A type that names no constraint admits NULL."""
-        columns = ", ".join(
+        columns = [
             f"{session.dialect.quote(name)} {kind}{'' if 'PRIMARY KEY' in kind else ' NULL'}"
             for name, kind in types.items()
-        )
-        session.run(
-            f"CREATE {session.dialect.scratch_table if scratch else 'TABLE'} {self.named(table)}"
-            f" ({columns})"
-        )
+        ]
+        if not any("PRIMARY KEY" in kind for kind in types.values()):
+            columns += session.dialect.hidden_key(session)
+        self._create(session, table, f"({', '.join(columns)})", scratch)
+
+    def copy(self, session: Session, table: str, query: str) -> None:
+        """A scratch table with the query's rows."""
+        key = "".join(f"({column}) " for column in session.dialect.hidden_key(session))
+        self._create(session, table, f"{key}AS {query}", scratch=True)
+
+    def _create(self, session: Session, table: str, definition: str, scratch: bool) -> None:
+        kind = session.dialect.scratch_table if scratch else "TABLE"
+        session.run(f"CREATE {kind} {self.named(table)} {definition}")
+        if table.startswith(self.prefix):
+            session.dialect.make_private(session, self.named(table))
 
     def index_for_joins(self, session: Session, table: str, columns: dict[str, Column]) -> None:
         if session.dialect.joins_need_indexes:

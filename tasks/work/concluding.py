@@ -45,8 +45,9 @@ def conclude(stage: Stage, tally: Tally, accept_change: bool) -> Scored:
         retrain_asked_at=now if asks else asked_at,
         emptied=tolerated_as_empty(stage, accept_change),
     )
+    warnings = stage.warnings
     if not stage.dry_run:
-        publish_run(scratch, run, every_note(stage, trained))
+        warnings = warnings + publish_run(scratch, run, every_note(stage, trained))
         if accept_change:
             roles, rows = stage.manifest.roles, sample_modelled(stage)
             baseline = accepted_baseline(stage.source, stage.census, roles, rows)
@@ -62,6 +63,6 @@ def conclude(stage: Stage, tally: Tally, accept_change: bool) -> Scored:
         tally=tally,
         findings=findings,
         asks_for_retrain=asks,
-        warnings=stage.warnings,
+        warnings=warnings,
         questions=open_questions(stage.manifest.roles, config),
     )

@@ -70,6 +70,7 @@ def learn(sample: Sample, trigger: Trigger, progress: Callable[[float], None]) -
         held_out_rows=int(held_out.sum()),
         proofs=fill.proofs,
         knn_proof=knn.proof if knn else None,
+        row_hash=sample.row_hash,
         segment_rates=segment_rates(sample.rows, roles),
     )
     return Candidate(manifest, Trained(fill, segments, histograms, knn, keys))

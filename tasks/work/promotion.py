@@ -55,6 +55,7 @@ def _contender(sample: Sample, manifest: Manifest | None) -> Candidate | None:
     fits = (
         manifest.source == sample.source
         and manifest.held_out_rows > 0
+        and sample.row_hash in (None, manifest.row_hash)
         and not manifest.misfits(sample.shape)
         and TUNING_SETTINGS.issuperset(manifest.edits(sample.config))
         and all(

@@ -22,6 +22,7 @@ from timv_core.arrays import Flags
 
 _HELD_OUT_ONE_IN = 10
 _FEWEST_TO_HOLD_OUT = 200
+_MOST_WORDED = 100  # columns whose words for NULL are read, for the draft to show
 
 
 class Sample:
@@ -35,6 +36,7 @@ class Sample:
         with warehouse.session() as session:
             self.shape = source_shape(session)
             check_configuration(session, self.shape)
+            self.row_hash = None if self.shape.key else warehouse.dialect.row_hash
             self.last_run = latest_run(session, Tables(warehouse))
             check_ownership(session, Tables(warehouse), self.shape, self.last_run)
             cells = Cells(warehouse, self.shape)
@@ -89,11 +91,14 @@ class Sample:
         """By the key's hash, so no version trains on them. Duplicate rows stay together."""
         if len(self.rows) < _FEWEST_TO_HOLD_OUT:
             return np.zeros(len(rows), bool)
-        hashes = rows.identities if self.shape.key else identities(rows.keys.iloc[:, 0])
+        hashes = rows.identities if self.shape.key else identities(rows.extras["split"])
         return hashes % _HELD_OUT_ONE_IN == 0
 
     def _selection(self, cells: Cells) -> Selection:
         selection = Selection(cells)
+        if not self.shape.key:
+            selection.add_split()
+        worded = [name for name in self.shape.by_name if name in self._oddities.disguised]
         for column in self.shape.columns:
             role = self.roles[column.name]
             if needs_values(cells, column, role):
@@ -106,7 +111,8 @@ class Sample:
                 selection.add_values(column, role, shorten=column.kind == "text" and not whole)
             elif self.census.gaps[column.name]:
                 selection.add_gaps(column)
-            if column.name in self._oddities.disguised:
+            if column.name in worded[:_MOST_WORDED] and cells.may_hold_text(column):
                 selection.add_originals(column)
-            selection.add_stray(column)
+            if column.name in self._oddities.stray:
+                selection.add_stray(column)
         return selection

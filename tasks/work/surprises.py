@@ -3,8 +3,9 @@
 import os
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import TypeVar
 
 from timv.schemas.errors import TimvError, without_values
@@ -22,11 +23,21 @@ def plain_errors() -> Iterator[None]:
     except Exception as error:
         if os.environ.get("TIMV_DEBUG"):
             traceback.print_exc()
+        where = "TIMV_DEBUG=1 prints the traceback"
+        # A scheduled run cannot be repeated with that. Only its owner can read this file.
+        with (
+            suppress(OSError),
+            NamedTemporaryFile(
+                "w", encoding="utf-8", errors="replace", prefix="timv-error-", delete=False
+            ) as kept,
+        ):
+            traceback.print_exc(file=kept)
+            where = f"the traceback is in {kept.name}"
         origin = traceback.extract_tb(error.__traceback__)[-1]
         said = without_values(str(error).partition("\n")[0])[:200]
         raise TimvError(
             f"{type(error).__name__} in {Path(origin.filename).name}, line {origin.lineno}: {said}"
-            " (TIMV_DEBUG=1 prints the traceback)"
+            f" ({where})"
         ) from None
 
 

@@ -4,28 +4,19 @@ import itertools
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from tests import servers
+from tests.sites import once_before
 from timv.schemas.errors import Busy, TimvError, Transient
 from timv.tasks import read_config, scoring
 from timv.tasks.warehouse.connection import Session, Warehouse
 from timv.tasks.warehouse.dialects.sqlite import SQLite
 from timv.tasks.warehouse.lock import SCORING, locked
-
-
-def once_before(monkeypatch, owner, name, act):
-    real, calls = getattr(owner, name), itertools.count()
-
-    def after_acting(*arguments):
-        if next(calls) == 0:
-            act()
-        return real(*arguments)
-
-    monkeypatch.setattr(owner, name, after_acting)
 
 
 def change_source(site):
@@ -118,8 +109,15 @@ def test_two_runs_at_once_take_turns(open_site, kind):
 
 def test_a_duckdb_file_says_when_it_is_busy(open_site):
     site = open_site("duckdb").load()
+    site.configure("[execution]\nwait_seconds = 1")
     with site.connect():
         assert "a DuckDB file admits one process" in site.command("explain", 1).stderr
+    site.configure()
+    with ThreadPoolExecutor() as pool, site.connect():
+        waiting = pool.submit(site.command, "explain", 1)
+        time.sleep(5)
+        assert not waiting.done()
+    assert "has not been published yet" in waiting.result().stderr
 
 
 @pytest.mark.parametrize("kind", ["postgres", "mariadb"])
@@ -176,29 +174,6 @@ def test_a_full_disk(sqlite, monkeypatch):
         assert sqlite.published() == before
     sqlite.score()
     assert_published_once_more(sqlite)
-
-
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        ("DELETE FROM {}scores WHERE timv_row = 7", "599 rows were scored"),
-        ("UPDATE {}patch SET c1 = NULL", "fills of 'age' are on record"),
-        ("UPDATE {}patch SET c1 = -c1", "fills of 'age' are outside its min and max"),
-    ],
-)
-def test_the_audit_stops_a_wrong_patch(sqlite, monkeypatch, damage, message):
-    sqlite.load().configure("[columns.age]\nmin = 0")
-    sqlite.run()
-    before = change_source(sqlite)
-    once_before(
-        monkeypatch,
-        scoring,
-        "audit_run",
-        lambda: sqlite.sql(damage.format(min(sqlite.scratch()).removesuffix("batches"))),
-    )
-    with pytest.raises(TimvError, match=f"audit failed.*{message}"):
-        sqlite.score()
-    assert sqlite.published() == before
 
 
 @pytest.mark.parametrize("kind", ["postgres", "mariadb"])

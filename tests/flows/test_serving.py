@@ -120,6 +120,14 @@ def test_a_work_pool_and_a_worker(sqlite, prefect_api):
     assert sqlite.one("SELECT COUNT(age) FROM pooled") == 600
 
 
+def test_deployments_that_serving_paused_run_again_when_applied(sqlite, prefect_api):
+    sqlite.configure(output="paused")
+    api, applied = Api(prefect_api), flows.deployments(sqlite.path)[0].apply()
+    api.client.post(f"/deployments/{applied}/pause_deployment").raise_for_status()
+    flows.deployments(sqlite.path)[0].apply()
+    assert not api.client.get(f"/deployments/{applied}").json()["paused"]
+
+
 def test_a_bad_cron_line_is_named(sqlite):
     sqlite.configure('[schedule]\ntrain = "daily"')
     with pytest.raises(TimvError, match=r"schedule\.train is not a cron line"):

@@ -175,3 +175,52 @@ def test_a_model_and_tables_of_format_1_still_open(sqlite):
     assert [sqlite.run().training is None for _ in range(2)] == [False, True]
     assert sqlite.score().incremental
     assert sqlite.one("SELECT MIN(run_number) FROM clean_runs") == 1
+
+
+def test_the_store_is_private_unless_its_folder_is_a_groups(sqlite):
+    def modes(folder):
+        inside = (sqlite.folder / folder).glob("*/**/*")
+        return {
+            path.stat().st_mode & 0o777 for path in (*inside, *(sqlite.folder / folder).iterdir())
+        }
+
+    sqlite.load().train()
+    assert modes("models") == {0o600, 0o700}
+    (sqlite.folder / "team").mkdir()
+    (sqlite.folder / "team").chmod(0o2775)
+    sqlite.configure(model='store = "team"')
+    sqlite.train()
+    assert modes("team") == {0o660, 0o770}
+
+
+def test_a_store_that_cannot_be_read_is_not_taken_for_empty(sqlite):
+    (sqlite.folder / "models").write_text("a file is in the way")
+    with pytest.raises(TimvError, match="cannot read or write the model store"):
+        sqlite.load().score()
+
+
+@pytest.mark.parametrize("store", ["s3"], indirect=True)
+@pytest.mark.parametrize(
+    ("status", "code", "is_written"),
+    [(500, "InternalError", True), (409, "ConditionalRequestConflict", False), (412, "412", True)],
+)
+def test_a_lost_or_refused_write_to_s3_rolls_back_once(
+    store, sqlite, monkeypatch, status, code, is_written
+):
+    from botocore.exceptions import ClientError
+    from s3fs.errors import translate_boto_error
+
+    second, _ = (sqlite.train().version for _ in range(2))
+    write, replies = store.files.system.pipe_file, [status]
+
+    def write_and_fail_once(*arguments, **options):
+        if is_written or not replies:
+            write(*arguments, **options)
+        if replies:
+            reply = {"Error": {"Code": code}, "ResponseMetadata": {"HTTPStatusCode": replies.pop()}}
+            raise translate_boto_error(ClientError(reply, "PutObject"))
+
+    monkeypatch.setattr(store.files.system, "pipe_file", write_and_fail_once)
+    pointer.roll_back(store, None)
+    assert store.require_current() == second
+    assert [entry.action for entry in store.history()].count("rolled back") == 1

@@ -1,4 +1,4 @@
-"""Sources of every kind. One body runs against each of the four databases."""
+"""Sources of every kind. One body runs against each database."""
 
 import pandas as pd
 import pytest
@@ -6,7 +6,6 @@ import pytest
 from tests.sites import CUSTOMERS, customers, declared_types
 from timv.schemas.errors import TimvError
 from timv.tasks import read_config
-from timv.tasks.warehouse import dialects
 from timv.tasks.work.explaining import explain
 
 NO_KEY = CUSTOMERS.replace(" PRIMARY KEY", "")
@@ -74,7 +73,7 @@ def test_batch_size_changes_nothing_and_views_and_indexes_survive(site):
     site.score()
     assert site.published() == first
     assert site.one("SELECT COUNT(*) FROM older") > 100
-    site.sql("DROP INDEX by_id" + " ON clean" * (site.kind == "mariadb"))
+    site.sql("DROP INDEX by_id" + " ON clean" * (site.is_mysql))
     (cells,) = (name for name in site.tables() if "_cells_" in name)
     assert site.one(f"SELECT COUNT(*) FROM {cells}") == len(first[1])
 
@@ -298,14 +297,11 @@ def test_training_samples_the_whole_table_repeatably(site):
     assert weights["no"] == pytest.approx((frame["churned"] == "no").sum(), rel=0.15)
 
 
-def test_the_portable_path(postgres, monkeypatch):
-    monkeypatch.delitem(dialects.DIALECTS, "postgresql")
-    postgres.load().configure(
-        source='query = "SELECT * FROM src"\nkey = ["id"]', model='target = "churned"'
-    )
-    postgres.run()
-    postgres.score()
-    assert_clean_customers(postgres)
+def test_a_database_with_no_dialect_is_refused_with_the_way_out(sqlite):
+    sqlite.url = "mssql://127.0.0.1/shop"
+    sqlite.configure()
+    with pytest.raises(TimvError, match=r"does not run on mssql.*source\.path"):
+        sqlite.run()
 
 
 def test_files_through_duckdb(open_site):

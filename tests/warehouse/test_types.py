@@ -55,7 +55,8 @@ EXOTIC = {
 
 @pytest.mark.parametrize("key", ["id INTEGER PRIMARY KEY", "id INTEGER"])
 def test_observed_values_of_any_type_are_unchanged(site, key):
-    exotic = {"BIGINT": str(2**53 + 1)} | EXOTIC[site.kind]
+    family = "mariadb" if site.is_mysql else site.kind
+    exotic = {"BIGINT": str(2**53 + 1)} | EXOTIC[family]
     names = [f"c{place}" for place in range(len(exotic))]
     rows = [
         f"({n}, {', '.join(v if (n + p) % 4 else 'NULL' for p, v in enumerate(exotic.values()))})"
@@ -67,7 +68,7 @@ def test_observed_values_of_any_type_are_unchanged(site, key):
     )
     site.run()
     assert declared_types(site, "clean")[:-1] == declared_types(site, "src")
-    text = {"mariadb": "HEX(CONCAT({}))", "sqlite": "quote({})"}.get(site.kind, "CAST({} AS TEXT)")
+    text = {"mariadb": "HEX(CONCAT({}))", "sqlite": "quote({})"}.get(family, "CAST({} AS TEXT)")
     for name in names:
         before, after = (text.format(f"{table}.{name}") for table in ("src", "clean"))
         same = (
@@ -99,7 +100,7 @@ def test_fills_fit_their_types_and_nan_is_a_gap(site):
         " FLOAT4, big BIGINT"
     )
     site.load(frame, f"id INTEGER PRIMARY KEY, {columns}")
-    if site.kind != "mariadb":  # which has no NaN
+    if not site.is_mysql:  # which has no NaN
         site.sql("UPDATE src SET weight = 'NaN' WHERE id = 20")
     site.run()
     clean = site.frame("clean")
@@ -115,7 +116,7 @@ def test_fills_fit_their_types_and_nan_is_a_gap(site):
     assert all(
         len(fill.partition(".")[2]) <= {"price": 2, "weight": 1}[name] for name, fill in numbers
     )
-    if site.kind != "mariadb":
+    if not site.is_mysql:
         assert site.one("SELECT original FROM clean_fills WHERE id = 20").lower() == "nan"
 
 

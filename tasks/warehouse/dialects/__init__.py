@@ -1,4 +1,4 @@
-"""One small class for each tested database. Any other gets the portable one."""
+"""One small class for each database that timv runs on."""
 
 from timv.tasks.warehouse.dialects.duckdb import DuckDB
 from timv.tasks.warehouse.dialects.mysql import MySQL

@@ -20,7 +20,6 @@ class DuckDB(Dialect):
     modules = ("duckdb", "duckdb_sqlalchemy")
     syntax = "duckdb"
     is_file = reads_files = True
-    transient = "Could not set lock|[Cc]onflict"
     longest_name = 1000
 
     double_type = "DOUBLE"
@@ -31,6 +30,17 @@ class DuckDB(Dialect):
         folder = self.literal(str(session.warehouse.config.path.parent))
         session.run(f"SET autoinstall_known_extensions = false; SET file_search_path = {folder}")
         session.run("SET enable_progress_bar = false")
+
+    def is_transient(self, error: BaseException) -> bool:
+        import duckdb
+
+        return isinstance(error, duckdb.TransactionException)
+
+    def is_busy_file(self, error: BaseException) -> bool:
+        import duckdb
+
+        # DuckDB has no error codes, and a damaged file raises the same class.
+        return isinstance(error, duckdb.IOException) and "Could not set lock" in str(error)
 
     def key(self, cell: str, column: Column) -> str:
         return cell if column.plain in ("INTEGER", "BIGINT") else self.text(cell)

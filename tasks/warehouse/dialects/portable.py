@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from uuid import uuid4
 
-from sqlalchemy import URL, Connection, inspect
+from sqlalchemy import URL, Connection
 
 from timv.schemas.table import Column
-from timv.tasks.warehouse.dialects.types import typed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,7 +20,7 @@ _NUMERAL = "[-+]?([0-9]{1,99}[.]?[0-9]{0,99}|[.][0-9]{1,99})([eE][-+]?[0-9]{1,2}
 
 
 class Dialect:
-    driver: str | None = None  # the SQLAlchemy driver that timv uses, whichever the URL names
+    driver = ""  # the SQLAlchemy driver that timv uses, whichever the URL names
     extra: str | None = None  # of timv's, which installs `modules`
     modules: tuple[str, ...] = ()
     syntax: str | None = None  # sqlglot's name for the dialect
@@ -32,8 +31,7 @@ class Dialect:
     loose_types = False  # a cell may hold what its column's type does not allow
     joins_need_indexes = False
     replaces_views = True  # has CREATE OR REPLACE VIEW
-    sweeps_beside_publishing = False
-    transient = r"^08|^40001"  # searched for in an error's SQLSTATE and message
+    reads_apart = False  # rows are read on a second connection
     longest_name = 63  # in bytes
 
     text_type = "VARCHAR"
@@ -43,14 +41,33 @@ class Dialect:
     row_type = "BIGINT"  # of a row number that a table is joined by
     scratch_table = "TABLE"
     begin_writing: str | None = None
-    try_lock: str | None = None  # without one, a file is locked
+    begin_publishing: str | None = None
     index_rows: str | None = None  # on a scratch table's row numbers
     analyse: str | None = None  # without statistics, each batch would scan the whole stage
     retype: str | None = None  # without one, the column is dropped and added
+    row_hash = "md5"  # what stands in for the key of a table with none
     probe = "VIEW"  # what is created to learn a query's types
 
     def prepare(self, session: "Session") -> None:
         """Set up a new connection."""
+
+    def is_transient(self, error: BaseException) -> bool:
+        """Whether a driver's error, by its class or code, may be gone at another try."""
+        return False
+
+    def is_lock_timeout(self, error: BaseException) -> bool:
+        return False
+
+    def may_connect_later(self, error: BaseException, url: URL) -> bool:
+        return self.is_transient(error)
+
+    def is_busy_file(self, error: BaseException) -> bool:
+        """Whether connecting failed as another process has the database open."""
+        return False
+
+    def try_lock(self, session: "Session", number: int) -> bool:
+        """Take a server's lock that dies with the connection. A database file is locked instead."""
+        raise NotImplementedError
 
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
@@ -91,9 +108,25 @@ class Dialect:
         """A key as it is read, such that writing it back gives the same value."""
         return cell
 
-    def fingerprint(self, cell: str, column: Column) -> str:
-        """Text that is never NULL, and differs when the value does."""
-        return f"COALESCE({self.text(cell)}, '?')"
+    def moment(self, text: str, column: Column) -> str:
+        """A literal for a date or time as the user wrote it."""
+        return self.literal(text)
+
+    def differs(self, one: str, other: str, column: Column) -> str:
+        """Whether two cells hold different values, where NULL is a value too."""
+        return f"{one} IS DISTINCT FROM {other}"
+
+    def spelling(self, cell: str, column: Column) -> str:
+        """The cell as text, for a hash."""
+        return self.text(cell)
+
+    def fingerprint(self, cell: str, column: Column, exact: bool = True) -> str:
+        """Text that is never NULL. If `exact`, it tells NULL from "?", and holds no bare "|"."""
+        text = self.spelling(cell, column)
+        if exact and not column.is_number:
+            for mark in "^?|":
+                text = f"REPLACE({text}, '{mark}', '^{mark}')"
+        return f"COALESCE({text}, '?')"
 
     def md5(self, fingerprints: Sequence[str]) -> str:
         return "MD5(" + " || '|' || ".join(fingerprints) + ")"
@@ -106,12 +139,33 @@ class Dialect:
         return f"CREATE INDEX {name} ON {table} ({', '.join(map(self.quote, columns))})"
 
     def describe(self, session: "Session", namespace: str | None, table: str) -> list[Column]:
-        found = inspect(session.connection).get_columns(table, namespace)
-        names = (column["type"].compile(session.connection.dialect) for column in found)
-        return [
-            typed(c["name"], name, self.syntax, nullable=c["nullable"])
-            for c, name in zip(found, names, strict=True)
-        ]
+        raise NotImplementedError
+
+    def lineage(self, session: "Session") -> list[tuple[str, str]]:
+        """The schema and name of each table behind the source, where the database tracks that."""
+        return []
+
+    def shares_its_key(self, session: "Session") -> bool:
+        """Whether the source table also shows rows that its primary key does not cover."""
+        return False
+
+    def hidden_key(self, session: "Session") -> list[str]:
+        """An invisible primary key, on a server that demands one of each table."""
+        return []
+
+    def allow_deletes(self, session: "Session", table: str) -> None:
+        """Prepare a table that has no primary key for DELETE."""
+
+    def make_private(self, session: "Session", table: str) -> None:
+        """Take back what the server granted on one of timv's inner tables."""
+
+    def limit_to_source_readers(self, session: "Session", tables: list[str]) -> str | None:
+        """Keep new tables from anyone who cannot read all of the source. Say so, if it matters."""
+        return None
+
+    def grants(self, session: "Session", table: str) -> list[str]:
+        """Statements that restore the grants which dropping the table would lose."""
+        return []
 
     def definitions(self, session: "Session", namespace: str | None, table: str) -> list[str]:
         """CREATE TABLE and CREATE INDEX statements that show the table's constraints."""
@@ -119,7 +173,8 @@ class Dialect:
 
     def describe_query(self, session: "Session", query: str) -> list[Column]:
         name = f"timv_probe_{uuid4().hex[:8]}"
-        session.run(f"CREATE {self.probe} {name} AS SELECT * FROM {query} q WHERE 1 = 0")
+        key = "".join(f"({column}) " for column in self.hidden_key(session))
+        session.run(f"CREATE {self.probe} {name} {key}AS SELECT * FROM {query} q WHERE 1 = 0")
         columns = self.describe(session, None, name)
         session.run(f"DROP {self.probe.split()[-1]} {name}")
         return columns
@@ -155,11 +210,7 @@ class Dialect:
 
     def write(self, connection: Connection, table: str, frame: "pd.DataFrame") -> None:
         """Append the frame, whose column names need no quotes. NaN is NULL."""
-        style, places = connection.dialect.paramstyle, range(1, frame.shape[1] + 1)
-        marks = [
-            {"qmark": "?", "format": "%s", "pyformat": "%s"}.get(style, f":{n}") for n in places
-        ]
-        table = table.replace("%", "%%") if "format" in style else table
+        marks = ["?"] * frame.shape[1]
         columns = (cells.to_numpy(object, na_value=None).tolist() for _, cells in frame.items())
         connection.connection.cursor().executemany(
             f"INSERT INTO {table} ({', '.join(frame.columns)}) VALUES ({', '.join(marks)})",

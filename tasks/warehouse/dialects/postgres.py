@@ -1,5 +1,6 @@
 """PostgreSQL: rows are read through ADBC and written through COPY."""
 
+import re
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import quote, urlencode
@@ -7,6 +8,7 @@ from urllib.parse import quote, urlencode
 from sqlalchemy import URL, Connection
 
 from timv.schemas.table import Column
+from timv.tasks.warehouse.dialects import postgres_access as access
 from timv.tasks.warehouse.dialects.portable import Dialect, Field
 from timv.tasks.warehouse.dialects.types import typed
 
@@ -15,13 +17,21 @@ if TYPE_CHECKING:
 
     from timv.tasks.warehouse.connection import Session
 
-_SETTINGS = (
-    "SET LOCAL DateStyle = ISO",
-    "SET LOCAL extra_float_digits = 1",
-    "SET LOCAL jit = off",  # compiling a statement of many columns takes longer than running it
-    "SET LOCAL work_mem = '128MB'",
-    "SET LOCAL default_statistics_target = 10",  # a small sample is enough to plan by
-)
+_SETTINGS = {
+    "DateStyle": "ISO",
+    "extra_float_digits": "1",
+    "jit": "off",  # compiling a statement of many columns takes longer than running it
+    "work_mem": "128MB",
+    "default_statistics_target": "10",  # a small sample is enough to plan by
+    # The connection that holds the run's lock is idle for as long as the run takes.
+    "idle_session_timeout": "0",
+    "idle_in_transaction_session_timeout": "0",
+}
+# SQLSTATEs: a lost connection, a shutdown or crash, a serialization failure, a deadlock, and too
+# many connections.
+_TRANSIENT = ("08", "57P0", "40001", "40P01", "53300")
+_LOCK_NOT_AVAILABLE = "55P03"
+_NOT_YET = "too many|connection slots|database system is|Connection refused|closed the connection"
 # A domain may stand on another domain, so each column's type is followed down to its base.
 _COLUMNS = """
     WITH RECURSIVE types AS (
@@ -68,27 +78,92 @@ class PostgreSQL(Dialect):
     driver = "postgresql+psycopg"
     extra = "postgres"
     modules = ("psycopg", "adbc_driver_postgresql")
-    connect_args: ClassVar[dict[str, Any]] = {"connect_timeout": 20}
+    # With these, a server that vanishes without a word is noticed within about two minutes.
+    connect_args: ClassVar[dict[str, Any]] = {
+        "connect_timeout": 20,
+        "keepalives_idle": 60,
+        "keepalives_interval": 10,
+        "keepalives_count": 6,
+    }
     syntax = "postgres"
-    sweeps_beside_publishing = True
-    transient = (
-        r"^(08|57P0|40001|40P01|53300|55P03)"
-        r"|[Cc]onnection (refused|reset|timeout|is closed|is lost)"
-        r"|closed the connection|database system is|terminating connection|too many clients"
-        r"|Is the server running|no connection to the server|EOF detected"
-    )
+    reads_apart = True
 
     text_type = "TEXT"
     time_type = "TIMESTAMPTZ"
     scratch_table = "UNLOGGED TABLE"
-    try_lock = "SELECT pg_try_advisory_lock({number})"
     index_rows = "CREATE INDEX ON {table} USING brin (timv_row) WITH (pages_per_range = 32)"
     analyse = "ANALYZE {table}"
     retype = "ALTER COLUMN {name} TYPE {type} USING NULL"
     probe = "TEMPORARY VIEW"
 
     def prepare(self, session: "Session") -> None:
-        session.run("; ".join(_SETTINGS))
+        settings = _SETTINGS | {"lock_timeout": f"{session.warehouse.lock_seconds}s"}
+        pairs = ", ".join(f"('{name}', '{value}')" for name, value in settings.items())
+        # An older server lacks some of them.
+        self._setting_up = (
+            f"SELECT set_config(name, value, false) FROM (VALUES {pairs}) wanted (name, value)"
+            " WHERE current_setting(name, true) IS NOT NULL"
+        )
+        session.run(self._setting_up)
+
+    def is_transient(self, error: BaseException) -> bool:
+        import adbc_driver_manager
+        import psycopg
+
+        if code := getattr(error, "sqlstate", None):
+            return bool(code.startswith(_TRANSIENT))
+        # Only the server gives codes, so with none the fault is in the connection.
+        return isinstance(error, psycopg.OperationalError | adbc_driver_manager.Error | OSError)
+
+    def is_lock_timeout(self, error: BaseException) -> bool:
+        return getattr(error, "sqlstate", None) == _LOCK_NOT_AVAILABLE
+
+    def may_connect_later(self, error: BaseException, url: URL) -> bool:
+        """libpq gives no code while it connects, but it can tell whether the server is up."""
+        import psycopg
+
+        if not isinstance(error, psycopg.OperationalError):
+            return False
+        given = url.get_dialect()().create_connect_args(url)[1]
+        options = psycopg.conninfo.make_conninfo(**self.connect_args | dict(given))
+        is_up = psycopg.pq.PGconn.ping(options.encode()) == psycopg.pq.Ping.OK
+        # A full server counts as up, and one that was starting may be up by now.
+        return not is_up or bool(re.search(_NOT_YET, str(error)))
+
+    def try_lock(self, session: "Session", number: int) -> bool:
+        return bool(session.rows(f"SELECT pg_try_advisory_lock({number})")[0][0])
+
+    def differs(self, one: str, other: str, column: Column) -> str:
+        if column.kind == "other":  # json and point have no equality
+            one, other = self.text(one), self.text(other)
+        return super().differs(one, other, column)
+
+    def lineage(self, session: "Session") -> list[tuple[str, str]]:
+        return [(table.schema, table.name) for table in access.source_tables(session)]
+
+    def shares_its_key(self, session: "Session") -> bool:
+        source = self.literal(session.warehouse.source)
+        inherited = f"pg_class WHERE oid = {source}::regclass AND relkind = 'r' AND relhassubclass"
+        return bool(session.count(inherited))
+
+    def allow_deletes(self, session: "Session", table: str) -> None:
+        """A table in a publication must say how its subscribers can tell its rows apart."""
+        if session.count(
+            "pg_class c JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_publication_tables p"
+            " ON (schemaname, tablename) = (nspname, relname)"
+            f" WHERE c.oid = {self.literal(table)}::regclass AND relreplident = 'd' AND NOT EXISTS"
+            " (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)"
+        ):
+            session.run(f"ALTER TABLE {table} REPLICA IDENTITY FULL")
+
+    def make_private(self, session: "Session", table: str) -> None:
+        access.revoke(session, table, kept=[])
+
+    def limit_to_source_readers(self, session: "Session", tables: list[str]) -> str | None:
+        return access.limit_to_source_readers(session, tables)
+
+    def grants(self, session: "Session", table: str) -> list[str]:
+        return [grant.statement(table) for grant in access.grants_on(session, table)]
 
     def literal(self, text: str) -> str:
         return "E" + super().literal(text.replace("\\", "\\\\"))
@@ -133,10 +208,14 @@ class PostgreSQL(Dialect):
         import pyarrow as pa
         from adbc_driver_manager import AdbcConnection, AdbcStatement
 
-        given = url.translate_connect_args(username="user", database="dbname")
-        options = urlencode(self.connect_args | given | dict(url.query), True, quote_via=quote)
+        # Of the URL's hosts, the one that answered the first connection.
+        reached: Any = connection.connection.driver_connection
+        reached = reached.info
+        given = reached.get_parameters() | {"password": reached.password}
+        given |= {"host": reached.host, "port": reached.port, "user": reached.user}
+        options = urlencode(given, quote_via=quote)
         with AdbcConnection(_database(options)) as reader, AdbcStatement(reader) as statement:
-            for preparation in ("BEGIN READ ONLY", *_SETTINGS):
+            for preparation in ("BEGIN READ ONLY", self._setting_up):
                 statement.set_sql_query(preparation)
                 statement.execute_update()
             statement.set_sql_query(sql)

@@ -1,8 +1,9 @@
 """SQLite, where any cell may hold anything."""
 
+import sqlite3
 from collections.abc import Sequence
 from hashlib import md5
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING
 
 from timv.schemas.table import Column
 from timv.tasks.warehouse.dialects.portable import Dialect
@@ -14,11 +15,9 @@ if TYPE_CHECKING:
 
 class SQLite(Dialect):
     driver = "sqlite"
-    connect_args: ClassVar[dict[str, Any]] = {"timeout": 10}
     syntax = "sqlite"
     is_file = one_at_a_time = loose_types = True
     replaces_views = False
-    transient = "database is locked"
     longest_name = 1000
 
     text_type = "TEXT"
@@ -33,7 +32,15 @@ class SQLite(Dialect):
             return md5(ascii(cells).encode(), usedforsecurity=False).hexdigest()
 
         session.connection.connection.create_function("timv_md5", -1, digest, deterministic=True)
+        session.run(f"PRAGMA busy_timeout = {1000 * session.warehouse.lock_seconds}")
         session.run("PRAGMA cache_size = -64000")
+
+    def is_lock_timeout(self, error: BaseException) -> bool:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # the rest is its subtype
+        return code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
+
+    def differs(self, one: str, other: str, column: Column) -> str:
+        return f"{one} IS NOT {other}"
 
     def is_text(self, cell: str) -> str:
         return f"typeof({cell}) = 'text'"
@@ -48,7 +55,7 @@ class SQLite(Dialect):
     def numeral(self, cell: str) -> str:
         return f"CAST({cell} AS NUMERIC)"
 
-    def fingerprint(self, cell: str, column: Column) -> str:
+    def fingerprint(self, cell: str, column: Column, exact: bool = True) -> str:
         return cell
 
     def md5(self, fingerprints: Sequence[str]) -> str:
