@@ -7,7 +7,7 @@ import pandas as pd
 
 from timv.schemas.job import Stage
 from timv.schemas.records import Census
-from timv.tasks.checks.segments import FEWEST_IN_A_SEGMENT, Sign, vanished_in_segments
+from timv.tasks.checks.segments import FEWEST_IN_A_SEGMENT, USUAL_RATE, Sign, vanished_in_segments
 from timv.tasks.warehouse.expressions import Cells, flag
 from timv.tasks.warehouse.newest import last_rows, unpublished_rows
 from timv.tasks.warehouse.reading import Rows, Selection
@@ -22,7 +22,6 @@ _FEWEST_NEW_ROWS = 30
 _SHORTEST_RUN = 50  # of NULLs at the table's end
 _GAPS_FOR_A_STRAY = 20  # one value does not end a run of this many NULLs
 _TIMES_LONGEST = 3  # where gaps come in runs, the last must be far longer than any before it
-_USUAL_RATE = 0.5
 
 
 def empty_in_newest_rows(stage: Stage, before: Census | None) -> list[Sign]:
@@ -40,7 +39,7 @@ def empty_in_newest_rows(stage: Stage, before: Census | None) -> list[Sign]:
         for name in estimated(stage)
         if gained[name] >= 1
         and census.gaps[name] >= _FEWEST_NEW_ROWS
-        and usual.rate(name) < _USUAL_RATE
+        and usual.rate(name) < USUAL_RATE
     ]
     if not watched or stage.config.checks.max_null_rise == 1:
         return []

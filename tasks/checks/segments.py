@@ -17,7 +17,7 @@ _LEAST_SHARE, _FEWEST_ROWS = 0.01, 30  # for a segment to be sizeable
 FEWEST_IN_A_SEGMENT = 100
 _MOST_VALUES = 100  # of a number; with more it is an amount, and marks out no segments
 _MOST_GATES = 50
-_USUAL_RATE = 0.5  # a baseline records only the NULL rates above this
+USUAL_RATE = 0.5  # of NULLs; above it, a column is usually NULL and is not watched
 
 
 class Sign(NamedTuple):
@@ -38,7 +38,7 @@ def segment_rates(rows: Rows, roles: dict[str, Role]) -> SegmentRates:
         rates, sizes = _by_value(gaps, cells[gate])
         sizeable = rates[_is_sizeable(sizes, len(cells))].round(3).to_dict("index")
         found[gate] = {
-            value: {name: rate for name, rate in row.items() if rate > _USUAL_RATE}
+            value: {name: rate for name, rate in row.items() if rate > USUAL_RATE}
             for value, row in sizeable.items()
         }
     return found
@@ -98,12 +98,12 @@ def vanished_in_segments(
         rates, sizes = _by_value(gaps, cells[gate])
         rates = rates[_is_sizeable(sizes, len(cells)) & (sizes >= fewest)].stack()
         usual = baseline.segments[gate]
-        for (value, name), new in rates[rates > _USUAL_RATE].items():
+        for (value, name), new in rates[rates > USUAL_RATE].items():
             old, size = (
                 usual.get(value, {}).get(name, baseline.census.rate(name)),
                 int(sizes[value]),
             )
-            is_sure = old <= _USUAL_RATE and rate_shift(old, size, new, size) > 0
+            is_sure = old <= USUAL_RATE and rate_shift(old, size, new, size) > 0
             counts = value in usual or is_news(name, size)
             if is_sure and counts and config.checks.has_vanished(old, new):
                 text = (

@@ -159,14 +159,11 @@ class Session:
         return int(self.rows(f"SELECT COUNT(*) FROM {rest}")[0][0])
 
     def read(self, sql: str, fields: list[Field]) -> "pd.DataFrame":
-        url = self.warehouse.url
         if self.dialect.reads_apart:
             # An ALTER could wait for this transaction's locks, and the read for that ALTER.
             assert not self.writes
             self.commit()
-        return self.warehouse.guarded(
-            lambda: self.dialect.read(self.connection, url, sql, fields), sql
-        )
+        return self.warehouse.guarded(lambda: self.dialect.read(self.connection, sql, fields), sql)
 
     def write(self, table: str, frame: "pd.DataFrame") -> None:
         if len(frame):

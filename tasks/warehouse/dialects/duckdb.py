@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from sqlalchemy import URL, Connection
+from sqlalchemy import Connection
 
 from timv.schemas.table import Column
 from timv.tasks.warehouse.dialects.portable import Dialect, Field
@@ -69,9 +69,7 @@ class DuckDB(Dialect):
             for name, declared, nullable, *_ in session.rows(f"DESCRIBE SELECT * FROM {query} q")
         ]
 
-    def read(
-        self, connection: Connection, url: URL, sql: str, fields: list[Field]
-    ) -> "pd.DataFrame":
+    def read(self, connection: Connection, sql: str, fields: list[Field]) -> "pd.DataFrame":
         return (
             connection.connection.sql(sql)
             .to_arrow_table()

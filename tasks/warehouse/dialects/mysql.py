@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from hashlib import md5
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import URL, Connection
+from sqlalchemy import Connection
 
 from timv.schemas.table import Column
 from timv.tasks.warehouse.dialects.portable import Dialect, Field
@@ -165,9 +165,7 @@ class MySQL(Dialect):
         (found,) = session.rows(f"SHOW CREATE TABLE {session.warehouse.relation(namespace, table)}")
         return [found[1]]
 
-    def read(
-        self, connection: Connection, url: URL, sql: str, fields: list[Field]
-    ) -> "pd.DataFrame":
+    def read(self, connection: Connection, sql: str, fields: list[Field]) -> "pd.DataFrame":
         """A row's numbers travel as one cell."""
         import pandas as pd
         import pyarrow as pa
@@ -179,7 +177,6 @@ class MySQL(Dialect):
         selected = [*(f"timv_{place}" for place in others), f"CONCAT_WS(',', 0{packed})"]
         frame = super().read(
             connection,
-            url,
             f"SELECT {', '.join(selected)} FROM ({sql}) q",
             [*(fields[place] for place in others), "text"],
         )

@@ -179,9 +179,7 @@ class Dialect:
         session.run(f"DROP {self.probe.split()[-1]} {name}")
         return columns
 
-    def read(
-        self, connection: Connection, url: URL, sql: str, fields: list[Field]
-    ) -> "pd.DataFrame":
+    def read(self, connection: Connection, sql: str, fields: list[Field]) -> "pd.DataFrame":
         """The columns of `sql` are called timv_0, timv_1 and so on."""
         import pandas as pd
         import pyarrow as pa

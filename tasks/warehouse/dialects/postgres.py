@@ -202,9 +202,7 @@ class PostgreSQL(Dialect):
         relation = self.literal(session.warehouse.relation(namespace, table))
         return [sql for (sql,) in session.rows(_DEFINITIONS.format(relation))]
 
-    def read(
-        self, connection: Connection, url: URL, sql: str, fields: list[Field]
-    ) -> "pd.DataFrame":
+    def read(self, connection: Connection, sql: str, fields: list[Field]) -> "pd.DataFrame":
         import pyarrow as pa
         from adbc_driver_manager import AdbcConnection, AdbcStatement
 

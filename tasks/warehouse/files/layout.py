@@ -26,17 +26,15 @@ def load_cells(
     database: duckdb.DuckDBPyConnection, files: tuple[File, ...], settings: Csv
 ) -> tuple[Layout, str]:
     """Create the table `cells`. Return the layout, and SQL that reads the same rows again."""
-    name, layouts = files[0].path.name, [_sniff(database, files, settings, tolerant=True)]
-    fault = _load(database, files, settings, layouts[0])
+    name, layout = files[0].path.name, _sniff(database, files, settings, tolerant=True)
+    fault = _load(database, files, settings, layout)
     if fault and settings.skip is None:
         # Tolerating bad lines, DuckDB takes a title for the header, and every row for a bad line.
         titled = _sniff(database, files, settings, tolerant=False)
-        if len(titled.names) > len(layouts[0].names) and titled.skip <= _MOST_TITLE_LINES:
-            layouts.append(titled)
-            fault = _load(database, files, settings, titled)
+        if len(titled.names) > len(layout.names) and titled.skip <= _MOST_TITLE_LINES:
+            layout, fault = titled, _load(database, files, settings, titled)
     if fault:
         raise TimvError(fault)
-    layout = layouts[-1]
     # A spreadsheet pads its title lines with separators, so they pass for a header.
     while settings.skip is None and _is_title(database) and layout.skip < _MOST_TITLE_LINES:
         further = settings.model_copy(
@@ -44,7 +42,7 @@ def load_cells(
         )
         layout = _sniff(database, files, further, tolerant=True)
         _load(database, files, settings, layout)
-    if not database.sql("FROM cells LIMIT 1").fetchall() and not files[0].size:
+    if not files[0].size and not len(database.table("cells")):
         raise TimvError(f"{name} is empty")
     if settings.skip is None and not layout.has_header and _names_are_data(database):
         raise TimvError(
