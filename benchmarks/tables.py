@@ -79,3 +79,31 @@ def made_up(rows: int, columns: int, text_every: int = 4) -> pd.DataFrame:
             values = pd.qcut(values, 2 + place % 9).astype("str")
         cells[f"c{place}"] = values
     return pd.DataFrame(cells)
+
+
+def orders(rows: int, seed: int = 0, products: int = 60, postcodes: int = 150) -> pd.DataFrame:
+    """Made-up orders, with sums, a product, lookups and dates."""
+    random = np.random.default_rng(seed)
+    product, postcode = random.integers(products, size=rows), random.integers(postcodes, size=rows)
+    price, qty = random.lognormal(3, 0.8, products).round(2)[product], random.geometric(0.3, rows)
+    tax = (qty * price * random.choice([0.07, 0.19], rows)).round(2)
+    total = (qty * price + tax).round(2)
+    is_settled = random.random(rows) < 0.7
+    paid = np.where(is_settled, total, (total * random.uniform(0, 0.9, rows)).round(2))
+    ordered = pd.Timestamp("2024") + pd.to_timedelta(random.integers(700, size=rows), "D")
+    is_express = random.random(rows) < 0.3
+    days = np.where(is_express, random.poisson(1, rows), 2 + random.poisson(5, rows))
+    return pd.DataFrame({
+        "product": [f"P-{number}" for number in product],
+        "price": price,
+        "qty": qty.astype(float),
+        "tax": tax,
+        "total": total,
+        "paid": paid,
+        "debt": (total - paid).round(2),
+        "postcode": [f"{number:05}" for number in postcode],
+        "city": [f"City {number // 3}" for number in postcode],
+        "service": np.where(is_express, "express", "standard"),
+        "ordered": ordered,
+        "delivered": ordered + pd.to_timedelta(days, "D"),
+    })  # fmt: skip

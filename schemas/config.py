@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from timv.schemas.dataset import ColumnType, Dataset, Output, Section, Source, Text, Values
+from timv.schemas.dataset import ColumnType, Dataset, Output, Section, Source, Text, Texts, Values
 from timv.schemas.record import digest
 from timv_core.data.options import MAX_COLUMNS, Method, MetricName
 from timv_core.persistence.archive import FORMAT
@@ -51,6 +51,9 @@ class Model(Section):
     min_confidence: Share = 0.5
     fill_blocks: bool | None = None
     look_ahead: bool = True
+    rules: Texts = Field([], max_length=MAX_COLUMNS)
+    find_rules: bool = True
+    ignore_rules: Texts = Field([], max_length=MAX_COLUMNS)
     training_rows: int = Field(100_000, ge=10, le=5_000_000)
 
 
@@ -203,6 +206,7 @@ class Config(Section):
             "source.entity": self.source.entity,
             "source.time": self.source.time,
             "look_ahead": None if self.model.look_ahead else False,
+            **self.model.model_dump(include=RULE_SETTINGS, exclude_defaults=True),
             **self.model.model_dump(include={"target", "method", "training_rows"}),
             **{f"knn.{key}": value for key, value in self.knn.model_dump().items()},
         }
@@ -215,5 +219,6 @@ class Config(Section):
 
 
 _NO_RULES = ColumnRules()
+RULE_SETTINGS = {"rules", "find_rules", "ignore_rules"}
 # After an edit to these alone, the current model can still be compared with the next one.
 TUNING_SETTINGS = {"method", "training_rows", "knn.reference_rows", "knn.neighbours", "knn.metric"}

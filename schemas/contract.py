@@ -1,10 +1,13 @@
 """What a row must satisfy, from the catalogue and the configuration's rules, checked by pandera."""
 
 from array import array
+from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from timv.schemas.config import ColumnRules, Config
 from timv.schemas.record import Record
+from timv.schemas.rule_records import RuleTest
 from timv.schemas.table import Column, Shape
 from timv.schemas.values import as_number, as_text
 
@@ -51,12 +54,12 @@ class Contract(Record):
     """Plain data, so that it is stored with the model. pandera loads only when rows are checked."""
 
     columns: dict[str, ColumnContract]
+    rules: list[RuleTest] = []  # the stated ones that a row can break by itself
 
     @classmethod
-    def of(cls, shape: Shape, config: Config) -> Self:
-        return cls(
-            columns={c.name: ColumnContract.of(c, config.rules(c.name)) for c in shape.columns}
-        )
+    def of(cls, shape: Shape, config: Config, rules: Sequence[RuleTest] = ()) -> Self:
+        columns = {c.name: ColumnContract.of(c, config.rules(c.name)) for c in shape.columns}
+        return cls(columns=columns, rules=list(rules))
 
     def breaches(self, frame: pd.DataFrame, outgoing: bool = False) -> pd.DataFrame:
         """The `row` label, `column` and `reason` of each breach. A reason quotes no value.
@@ -66,6 +69,11 @@ class Contract(Record):
         import pandas as pd
 
         tests = {str(name): _tests(self.columns[name], outgoing) for name in frame}
+        for rule in (
+            rule for rule in self.rules if not outgoing and tests.keys() >= {*rule.columns}
+        ):
+            test = partial(_obeys, frame, rule)
+            tests[rule.columns[0]].append((f"breaks the rule {rule.name}", test))
         if not any(tests.values()):
             return pd.DataFrame(columns=["row", "column", "reason"]).astype({"row": "int64"})
         return _failures(frame, {name: found for name, found in tests.items() if found})
@@ -99,6 +107,24 @@ def _failures(frame: pd.DataFrame, tests: dict[str, list[tuple[str, Any]]]) -> p
             "reason": reasons.str.replace("not_nullable", "is required"),
         }
     )
+
+
+def _obeys(frame: pd.DataFrame, rule: RuleTest, cells: pd.Series) -> pd.Series:
+    """For the rows of those cells."""
+    import pandas as pd
+
+    def read(name: str) -> pd.Series:
+        own = frame[name][cells.index]
+        if name not in rule.dates:
+            return own if name in rule.labels else own.astype("float64")
+        moments = pd.to_datetime(own, format="ISO8601", utc=True, errors="coerce")
+        return (moments - pd.Timestamp(0, tz="UTC").as_unit("us")) / pd.Timedelta(days=1)
+
+    values = {name: read(name) for name in rule.columns}
+    if rule.relation:
+        return ~rule.relation.is_broken(values)
+    (key, value), (case,) = values.values(), rule.cases
+    return (key != case.key) | value.isna() | (value == case.low)
 
 
 def _tests(terms: ColumnContract, outgoing: bool) -> list[tuple[str, Any]]:

@@ -21,6 +21,7 @@ def _as_list(value: Any) -> Any:
 Text = Annotated[str, Field(min_length=1)]
 Value = bool | int | float | str | datetime | date
 Values = Annotated[list[Value], BeforeValidator(_as_list)]
+Texts = Annotated[list[Text], BeforeValidator(_as_list)]
 ColumnType = Literal["number", "category"]
 
 
@@ -59,9 +60,9 @@ class Source(Section):
     table: Text | None = None
     query: Text | None = None
     namespace: Text | None = Field(None, alias="schema")
-    key: Annotated[list[Text], BeforeValidator(_as_list)] | None = None
+    key: Texts | None = None
     updated_at: Text | None = None
-    entity: Annotated[list[Text], BeforeValidator(_as_list)] | None = None
+    entity: Texts | None = None
     time: Text | Literal[False] | None = None
 
     @model_validator(mode="after")

@@ -7,6 +7,7 @@ from timv.schemas.census import Baseline, Census, SegmentRates
 from timv.schemas.config import Config
 from timv.schemas.contract import Contract
 from timv.schemas.record import Record
+from timv.schemas.rule_records import RuleNote
 from timv.schemas.run import Decision
 from timv.schemas.series import Series
 from timv.schemas.table import PASSED, Role, Shape
@@ -32,6 +33,7 @@ class Manifest(Record):
     row_hash: str | None  # what chose the held-out rows of a table with no key
     segment_rates: SegmentRates = {}
     series: Series | None = None  # None for a flat table
+    rules: list[RuleNote] = []
 
     @property
     def smooth_columns(self) -> list[str]:

@@ -1,11 +1,13 @@
 """What became of a gap, in the words that users read, and how they can change it.
 
-Each stored gap carries a note: one number that stands for its column and its outcome.
+Each stored gap carries a note: one number that stands for its column, its outcome and any rule.
 """
 
 from enum import IntEnum
+from typing import Any
 
 _OUTCOMES = 32  # for each column; notes are stored, so this never changes
+_COLUMNS = 1024
 
 
 class Outcome(IntEnum):
@@ -27,12 +29,24 @@ class Outcome(IntEnum):
     TOO_FAR = 15
     NOT_APPLICABLE = 16  # to 23: one for each segment that was found
     OVER_MAX_GAP = 24
+    DEDUCED = 25  # by a rule or a lookup
+    FROM_DISTANCE = 26  # estimated from a related date
+    BREAKS_RULE = 27
 
 
-FILLS = [Outcome.FILLED, Outcome.LOOKED_UP, Outcome.FROM_SERIES]
-# For these, the fills view has a model's estimate, as the fill or as a guess.
+FILLS = [
+    Outcome.FILLED,
+    Outcome.LOOKED_UP,
+    Outcome.FROM_SERIES,
+    Outcome.DEDUCED,
+    Outcome.FROM_DISTANCE,
+]
+# For these, the fills view names the rule that gave the value, moved it or stood in its way.
+RULED = [*(outcome for outcome in FILLS if outcome != Outcome.LOOKED_UP), Outcome.BREAKS_RULE]
+# For these, the fills view has the model's or the rules' value, as the fill or as a guess.
 GUESSED = [
-    *(Outcome.FILLED, Outcome.FROM_SERIES, Outcome.TOO_FAR),
+    *RULED,
+    Outcome.TOO_FAR,
     *range(Outcome.NOTHING_LEARNED, Outcome.BREAKS_CONSTRAINT + 1),
 ]
 
@@ -56,6 +70,7 @@ REASONS = {
     Outcome.MAY_NOT_APPLY: "may not be applicable",
     Outcome.BREAKS_CONTRACT: "the fill would break the contract",
     Outcome.BREAKS_CONSTRAINT: "the fill would break a constraint of the source",
+    Outcome.BREAKS_RULE: "no value would obey the rules",
     Outcome.TOO_FAR: "poor guess: too far from a known value",
     Outcome.NOT_APPLICABLE: "not applicable",
     Outcome.OVER_MAX_GAP: "in a run of gaps longer than max_gap",
@@ -64,6 +79,7 @@ REASONS = {
 _NO_SETTING_HELPS = {
     *(KEY, UPDATED_AT, TARGET, PLACES_ROWS, UNIQUE, GENERATED, BINARY, NEVER_OBSERVED, ADDED),
     REASONS[Outcome.BREAKS_CONSTRAINT],
+    REASONS[Outcome.BREAKS_RULE],
 }
 _REMEDIES = {
     MIXED: "missing = [...]",
@@ -86,9 +102,11 @@ def remedy(reason: str) -> str | None:
     return None if reason in _NO_SETTING_HELPS else _REMEDIES.get(reason, "fill = true")
 
 
-def note_of(place: int, outcome: int) -> int:
-    return place * _OUTCOMES + outcome
+def note_of(place: int, outcome: Any, rule: Any = -1) -> Any:
+    """The outcome and the rule's place may be arrays."""
+    return ((rule + 1) * _COLUMNS + place) * _OUTCOMES + outcome
 
 
 def unpack_note(note: int) -> tuple[int, int]:
-    return divmod(note, _OUTCOMES)
+    """The column's place and the outcome."""
+    return divmod(note % (_COLUMNS * _OUTCOMES), _OUTCOMES)

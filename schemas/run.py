@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from timv.schemas.census import Census
 from timv.schemas.record import Record
+from timv.schemas.rule_records import RuleCount
 from timv.schemas.series import SeriesKey
 from timv_core.data.evaluation import Comparison
 
@@ -64,7 +65,7 @@ class Finding(Record):
     """One way in which today's rows differ from the training rows."""
 
     column: str
-    kind: Literal["NULL rate", "distribution", "new categories", "new column"]
+    kind: Literal["NULL rate", "distribution", "new categories", "new column", "rule"]
     detail: str
     is_drift: bool = True  # or else too small to call for a retrain
 
@@ -106,6 +107,7 @@ class Scored(Record):
     retrain_was_requested: bool = False
     warnings: list[str]
     questions: list[Question]
+    rules: list[RuleCount] = []
     training: Decision | None = None  # where `run` had to train first
 
 
@@ -128,6 +130,11 @@ class PublishedRun(Record):
     findings: list[Finding]
     retrain_asked_at: datetime | None
     accepted_as_empty: list[str] = []  # columns whose newest rows a user allows to be NULL
+    rules: list[RuleCount] = []
+
+    @property
+    def suspended(self) -> set[str]:
+        return {count.name for count in self.rules if count.is_suspended}
 
 
 def _added(ours: dict[str, int], theirs: dict[str, int]) -> dict[str, int]:

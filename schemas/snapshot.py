@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from timv.schemas.census import Census
 from timv.schemas.dataset import Dataset
+from timv.schemas.rule_records import RuleColumn, RuleTest
 from timv.schemas.run import PublishedRun
 from timv.schemas.series import NeighbourRows
 from timv.schemas.table import Column, Shape
@@ -35,6 +36,9 @@ class Snapshot:
     batches: dict[range, NeighbourRows]  # of the copy's row numbers
     limits: dict[str, tuple[float | None, float | None]]  # for each column that may be filled
     score_columns: list[Column]  # added to the output
+    rules: list[RuleTest]
+    rule_columns: dict[str, RuleColumn]
+    has_whole_copy: bool  # an incremental run has copied the unchanged rows too
 
     @property
     def generation(self) -> int:

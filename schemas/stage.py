@@ -3,6 +3,7 @@
 from timv.schemas.config import Config
 from timv.schemas.contract import Contract
 from timv.schemas.model import Manifest
+from timv.schemas.rule_records import RuleCount
 from timv.schemas.run import Finding, Tally
 from timv.schemas.snapshot import Snapshot
 
@@ -18,11 +19,19 @@ class Stage:
         source: str,
         settings: str,
         warnings: list[str],
+        rule_counts: list[RuleCount],
+        staged_rule_counts: list[RuleCount],
     ) -> None:
         self.config, self.manifest, self.snapshot = config, manifest, snapshot
         self.source, self.settings, self.warnings = source, settings, warnings
         self.shape, self.census = snapshot.shape, snapshot.census
-        self.contract = Contract.of(snapshot.shape, config)
+        self.contract = Contract.of(snapshot.shape, config, manifest.contract.rules)
+        self.rule_counts, self.staged_rule_counts = rule_counts, staged_rule_counts
+        self.suspended = {count.name for count in rule_counts if count.is_suspended}
+        # The generated columns that a rule keeps in step with the fills that they are made from
+        self.computed = {n.computes for n in manifest.rules if n.name not in self.suspended} - {
+            None
+        }
         # Each check leaves its result here. A later step makes any that a flow has left out.
         self.passed_outage_check = False
         self.validation: Tally | None = None
@@ -31,3 +40,8 @@ class Stage:
     @property
     def batches(self) -> list[range]:
         return list(self.snapshot.batches)
+
+    def forbids_fills(self, name: str) -> str | None:
+        why = self.shape.constraints.forbids_fills(name)
+        is_computed = name in self.computed and name not in self.shape.constraints.unique
+        return None if is_computed else why

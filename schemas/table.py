@@ -42,6 +42,7 @@ class Check(Record):
 
     sql: str
     columns: list[str]
+    computes: str | None = None  # the generated column that it defines
 
 
 class Constraints(Record):
@@ -88,6 +89,7 @@ class Role(Record):
     blocks: list[list[str]] = []  # sets of other columns that go missing together with it
     gives_target_away: bool = False
     null_rate: float | None = None  # in training, less the gaps that are not applicable
+    date_layout: str | None = None  # how it writes a date, for strftime, if it holds dates
 
     @property
     def is_modelled(self) -> bool:

@@ -79,7 +79,7 @@ def check_drift(stage: Stage, tally: Tally) -> list[Finding]:
 @step("audit")
 def audit(stage: Stage, tally: Tally) -> None:
     """For a dry run, the part of the audit that needs no published rows."""
-    audit_run(Scratch(stage.snapshot), tally)
+    audit_run(Scratch(stage.snapshot), tally, stage.suspended)
 
 
 @step("publish")

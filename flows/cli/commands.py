@@ -240,10 +240,12 @@ def _score(name: str, path: Path, **options: bool) -> None:
 
 def _say_training(config: Config, decision: Decision, with_quality: bool) -> None:
     from timv.tasks.report import summary
+    from timv.tasks.report.rule_sheets import rule_sheet
     from timv.tasks.store.versions import Store
 
     model = Store(config).manifest(decision.version)
     sheets = [summary.quality(model)] if with_quality else []
+    sheets.append(rule_sheet(model.rules))
     say(summary.training_lines(decision, model), sheets, _ROWS_SHOWN)
 
 

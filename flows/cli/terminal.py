@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from timv.tasks.report.summary import Sheet
+    from timv.tasks.report.sheet import Sheet
 
 config_option = click.option(
     "--config",

@@ -7,11 +7,13 @@ import numpy as np
 
 from timv.schemas.run import ColumnTally, Finding, Tally
 from timv.schemas.stage import Stage
+from timv.tasks.rules.run_rules import DRIFT_SHARE, fails
 from timv.tasks.store.trained import Trained, model_frame
 from timv.tasks.warehouse.source.sampling import sample_modelled
 from timv_core.compute.arrays import Floats
 from timv_core.data.columns import UNSEEN, CategoryEncoder
 from timv_core.data.histograms import rate_shift
+from timv_core.rules.lookup_rule import Lookup
 
 _RATE_SHIFT = 0.2  # Cohen's "small" effect
 # New categories are reported beyond this many times those that training led one to expect, and
@@ -32,6 +34,7 @@ def find_drift(stage: Stage, tally: Tally) -> Iterator[Finding]:
                 kind="NULL rate",
                 detail=f"{then.rate(name):.1%} to {now.rate(name):.1%}",
             )
+    yield from _failing_rules(stage, trained)
     known = {name: tally.rows - gaps for name, gaps in stage.snapshot.staged.gaps.items()}
     findings = list(_shifts(stage, trained, tally.columns, known))
     # New rows are seldom like all rows, and training saw all of them. Compare like with like.
@@ -45,6 +48,18 @@ def find_drift(stage: Stage, tally: Tally) -> Iterator[Finding]:
             _shifts(stage, trained, histogram_tallies(trained, values), rows.values.count())
         )
     yield from findings
+
+
+def _failing_rules(stage: Stage, trained: Trained) -> Iterator[Finding]:
+    """In the staged rows. A rule that is suspended fails in the whole source."""
+    rules = {rule.name: rule for rule in trained.fill.rules.rules}
+    counts = {count.name: count for count in stage.staged_rule_counts}
+    counts |= {count.name: count for count in stage.rule_counts if count.is_suspended}
+    for name, count in counts.items():
+        if fails(rule := rules[name], count, DRIFT_SHARE):
+            detail = f"{name} held in {rule.holds:.1%}, and now in {count.holds:.1%}"
+            column = rule.column if isinstance(rule, Lookup) else rule.columns[0]
+            yield Finding(column=column, kind="rule", detail=detail)
 
 
 def histogram_tallies(

@@ -1,7 +1,7 @@
 """Whether a stored model can still be used on today's table and configuration."""
 
 from timv.schemas.census import same_source
-from timv.schemas.config import Config
+from timv.schemas.config import RULE_SETTINGS, Config
 from timv.schemas.errors import TimvError, listed
 from timv.schemas.model import Manifest
 from timv.schemas.table import Shape
@@ -22,7 +22,7 @@ def check_model(manifest: Manifest, config: Config, source: str, shape: Shape) -
         misfits.append("the target changed")
     # Such a model would make the very fills that the edit is meant to rule out.
     strict = {"look_ahead", "source.entity", "source.time"} if manifest.series else set()
-    strict |= {f"columns.{name}.max_gap" for name in config.max_gaps}
+    strict |= RULE_SETTINGS | {f"columns.{name}.max_gap" for name in config.max_gaps}
     misfits += [f"{setting} changed" for setting in edits if setting in strict]
     if config.knn.enabled and not manifest.settings["knn.enabled"]:
         misfits.append("KNN was switched on")

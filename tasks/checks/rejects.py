@@ -26,7 +26,11 @@ class Validation(NamedTuple):
 def has_rules(column: Column, config: Config, loose_types: bool) -> bool:
     """Whether the contract asks more of the column than the database has enforced."""
     is_unenforced = loose_types and column.max_length is not None
-    return is_unenforced or bool(config.rules(column.name).model_fields_set & _VALUE_RULES)
+    name = column.name.lower()
+    is_named = any(name in text.lower().replace('""', '"') for text in config.model.rules)
+    return (
+        is_unenforced or is_named or bool(config.rules(column.name).model_fields_set & _VALUE_RULES)
+    )
 
 
 def validate_rows(contract: Contract, rows: Rows) -> Validation:

@@ -5,14 +5,15 @@ from textwrap import wrap
 
 from timv.schemas import outcomes
 from timv.schemas.config import Config
+from timv.schemas.rule_records import RuleNote
 from timv.schemas.run import Question
 from timv.schemas.table import Role
 from timv.tasks.profiling.questions import open_questions
 from timv.tasks.profiling.structure import find_structure
 from timv.tasks.report.question_text import as_key, as_toml, asked
+from timv.tasks.report.rule_sheets import how_often
 from timv.tasks.store.trained import model_frame
 from timv.tasks.training.sample import Sample
-from timv_core.data.encoding import Encoding
 
 _ANSWERS = {
     "block": "# fill_blocks = true   # CHECK: it goes missing together with others; see above",
@@ -24,14 +25,15 @@ _ANSWERS = {
 
 def draft(config: Config) -> str:
     sample = Sample(config)
-    modelled = [name for name, role in sample.roles.items() if role.is_modelled]
-    frame = model_frame(sample.rows, sample.roles, modelled)
-    encoding = Encoding.fit(frame, sentinels=sample.sentinels)
+    encoding = sample.encoding()
+    frame = model_frame(sample.rows, sample.roles, encoding.names)
+    learner = sample.rule_learner(sample.rows, encoding)
+    learner.learn(sample.syntax, sample.series.survey if sample.series else None)
     _, roles = find_structure(
         sample.rows, sample.roles, sample.shape, config, encoding, encoding.values(frame)
     )
     smooth = sample.series.survey.traits.smooth if sample.series else []
-    questions, lines = open_questions(roles, config, smooth), list(_settings(sample))
+    questions, lines = open_questions(roles, config, smooth), list(_settings(sample, learner.notes))
     for block in (question for question in questions if question.topic == "block"):
         text = f"CHECK: {asked(block, with_values=True)}"
         lines += [
@@ -47,7 +49,7 @@ def _given(**settings: object) -> list[str]:
     return [f"{key} = {as_toml(value)}" for key, value in settings.items() if value is not None]
 
 
-def _settings(sample: Sample) -> Iterator[str]:
+def _settings(sample: Sample, rules: list[RuleNote]) -> Iterator[str]:
     source, output, target = sample.config.source, sample.config.output, sample.config.model.target
     rows = f"{sample.census.rows:,} rows"
     yield f"# Drafted by `timv init` from a table of {rows}. Read it, then `timv run`."
@@ -77,8 +79,22 @@ def _settings(sample: Sample) -> Iterator[str]:
     yield from _given(target=target) or [
         '# target = "label"            # KNN predicts it; it is never filled'
     ]
+    yield from _rules(rules)
     yield "\n[schedule]                    # for `timv serve`"
     yield '# score = "0 6 * * *"\n# timezone = "UTC"'
+
+
+def _rules(notes: list[RuleNote]) -> Iterator[str]:
+    yield '# rules = ["total = net + tax"]   # fills obey them, and rows that do not are rejected'
+    for note in (note for note in notes if note.unusable):
+        yield f"# Not usable as a rule: {as_toml(note.name)}, as {as_toml(note.unusable)[1:-1]}"
+    if kept := [note for note in notes if not note.unusable]:
+        yield "\n# Fills obey these rules. To turn one off, remove the # before its name."
+        yield "ignore_rules = ["
+        for note in kept:
+            words = as_toml(note.words)[1:-1].replace('\\"', '"')
+            yield f"    # {as_toml(note.name)},   # {words}: {how_often(note)}"
+        yield "]"
 
 
 def _series(sample: Sample) -> Iterator[str]:

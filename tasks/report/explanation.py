@@ -1,6 +1,9 @@
 """One row's explanation, for `timv explain`. It shows cell values."""
 
-from timv.tasks.report.summary import Sheet
+import re
+
+from timv.tasks.report.rule_sheets import rule_sheet
+from timv.tasks.report.sheet import Sheet
 from timv.tasks.scoring.explain import ExplainedGap, Explanation
 from timv.tasks.warehouse.output.lookup import PublishedGap
 
@@ -18,7 +21,12 @@ def explanation_text(found: Explanation) -> tuple[list[str], list[Sheet]]:
     if found.scores:
         lines.append(", ".join(f"{name} = {_shown(value)}" for name, value in found.scores.items()))
     left = [
-        (gap.column_name, gap.reason or "", gap.guess or "", _confidence(gap))
+        (
+            gap.column_name,
+            ": ".join(filter(None, (gap.reason, gap.rule))),
+            gap.guess or "",
+            _confidence(gap),
+        )
         for gap in (explained.published for explained in found.gaps)
         if gap.fill is None
     ]
@@ -35,6 +43,7 @@ def explanation_text(found: Explanation) -> tuple[list[str], list[Sheet]]:
             ("Column", "Fill", "Confidence", "Method", "Driven by"),
             list(map(_fill, fills)),
         ),
+        rule_sheet(found.rules, with_values=True),
         Sheet("Rows behind the fills", ("Column", "Row", "Key", "Value"), list(sources)),
         Sheet("Left NULL", ("Column", "Reason", "Guess", "Confidence"), list(left)),
         Sheet("Neighbours", ("Key", "Distance", "Label")[:shown], [n[:shown] for n in neighbours]),
@@ -45,14 +54,16 @@ def _fill(gap: ExplainedGap) -> tuple[str, ...]:
     published = gap.published
     was = "" if published.original is None else f" (was {published.original!r})"
     drivers = ", ".join(f"{column} = {_shown(value)}" for column, value in gap.drivers.items())
-    method = published.method or ""
+    method = ": ".join(filter(None, (published.method, published.rule)))
     return published.column_name, f"{published.fill}{was}", _confidence(published), method, drivers
 
 
 def _confidence(gap: PublishedGap) -> str:
     parts = [] if gap.confidence is None else [f"{gap.confidence:.0%}"]
-    if gap.low is not None:
-        parts.append(f"90%: {_shown(gap.low)} to {_shown(gap.high)}")
+    if gap.low is not None and gap.high is not None and gap.low < gap.high:
+        is_date = re.match(r"\d{4}-", gap.fill or gap.guess or "")
+        days = f"{gap.low:+.3g} to {gap.high:+.3g} days"
+        parts.append(f"90%: {days}" if is_date else f"90%: {_shown(gap.low)} to {_shown(gap.high)}")
     return "; ".join(parts)
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from timv.tasks.report.summary import Sheet
+from timv.tasks.report.sheet import Sheet
 
 
 def as_markdown(lines: list[str], sheets: list[Sheet]) -> str:

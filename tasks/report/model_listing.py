@@ -4,7 +4,9 @@ from statistics import fmean
 
 from timv.schemas.errors import TimvError, Transient
 from timv.schemas.model import Manifest
-from timv.tasks.report.summary import Sheet, quality, training_lines
+from timv.tasks.report.rule_sheets import rule_sheet
+from timv.tasks.report.sheet import Sheet
+from timv.tasks.report.summary import quality, training_lines
 from timv.tasks.store.versions import Store
 
 
@@ -39,7 +41,7 @@ def details(store: Store, version: str) -> tuple[list[str], list[Sheet]]:
     for entry in store.history():
         if entry.decision and entry.decision.version == version:
             lines += training_lines(entry.decision, model)
-    return lines, [quality(model)]
+    return lines, [quality(model), rule_sheet(model.rules, with_values=True)]
 
 
 def side_by_side(one: Manifest, other: Manifest) -> Sheet:

@@ -7,6 +7,8 @@ import jinja2
 from timv.schemas.run import PublishedRun, Tally
 from timv.tasks.profiling.questions import open_questions
 from timv.tasks.report import charts, summary
+from timv.tasks.report.rule_sheets import broken_rule_sheet, rule_sheet, unusable_lines
+from timv.tasks.report.sheet import Sheet
 from timv.tasks.report.tree import Branch, branches
 from timv.tasks.scoring.report_data import ReportData
 from timv.tasks.store.trained import Trained
@@ -36,6 +38,9 @@ def render(data: ReportData) -> str:
             rejects=summary.rejects(tally),
             distributions=_distributions(data.trained, tally, filled),
             series_lines=summary.series_lines(manifest),
+            rules=rule_sheet(manifest.rules, with_values=True),
+            unusable_rules=unusable_lines(manifest.rules),
+            broken_rules=broken_rule_sheet(runs[0].rules),
             stretch=data.stretch,
             series_chart=data.stretch and charts.series(data.stretch.points),
             quality_chart=manifest.evaluations and charts.quality(manifest.evaluations),
@@ -68,7 +73,7 @@ def _tree(model: FillModel | None, name: str | None) -> list[Branch]:
     return branches(tree, model.column(name), model.encoding) if isinstance(tree, TmiTree) else []
 
 
-def _history(runs: list[PublishedRun]) -> summary.Sheet:
+def _history(runs: list[PublishedRun]) -> Sheet:
     rows: list[tuple[str, ...]] = []
     for run in runs:
         counts = (
@@ -96,4 +101,4 @@ def _history(runs: list[PublishedRun]) -> summary.Sheet:
         "Left NULL",
         "Rejected",
     )
-    return summary.Sheet("Run history", header, rows)
+    return Sheet("Run history", header, rows)

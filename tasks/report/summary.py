@@ -3,21 +3,15 @@
 It holds column names and aggregates, and no cell's value unless the caller asks for it.
 """
 
-from typing import NamedTuple
-
 from timv.schemas.errors import listed
 from timv.schemas.model import Manifest
 from timv.schemas.outcomes import remedy
 from timv.schemas.run import Decision, Finding, Question, Scored, Tally
 from timv.schemas.series import SeriesKey
 from timv.tasks.report.question_text import asked
+from timv.tasks.report.rule_sheets import broken_rule_sheet, unusable_lines
+from timv.tasks.report.sheet import Sheet
 from timv_core.data.evaluation import Comparison, Evaluation
-
-
-class Sheet(NamedTuple):
-    title: str
-    header: tuple[str, ...]
-    rows: list[tuple[str, ...]]
 
 
 def scoring_lines(scored: Scored) -> list[str]:
@@ -59,7 +53,9 @@ def training_lines(decision: Decision, model: Manifest) -> list[str]:
     ]
     rival = f"model {decision.rival}" if decision.rival else "mean/mode"
     lines += comparison_lines(decision.fills, decision.votes, rival) + _unlearned_lines(model)
-    return lines + series_lines(model) + knn_lines(model.knn_evaluation)
+    return (
+        lines + series_lines(model) + unusable_lines(model.rules) + knn_lines(model.knn_evaluation)
+    )
 
 
 def series_lines(model: Manifest) -> list[str]:
@@ -123,7 +119,12 @@ def knn_lines(evaluation: Evaluation | None) -> list[str]:
 
 
 def of_scoring(scored: Scored) -> list[Sheet]:
-    return [gaps(scored.tally), rejects(scored.tally), drift(scored.findings)]
+    return [
+        gaps(scored.tally),
+        rejects(scored.tally),
+        broken_rule_sheet(scored.rules),
+        drift(scored.findings),
+    ]
 
 
 def gaps(tally: Tally) -> Sheet:

@@ -9,6 +9,7 @@ from timv.schemas.model import Manifest
 from timv.schemas.run import Decision, Scored
 from timv.tasks.report import charts, summary
 from timv.tasks.report.markdown import as_markdown
+from timv.tasks.report.rule_sheets import rule_sheet
 from timv.tasks.runtime.prefect_server import best_effort
 
 
@@ -23,7 +24,8 @@ def create_scoring_artifacts(config: Config, scored: Scored, model: Manifest) ->
 
 
 def create_training_artifacts(config: Config, decision: Decision, model: Manifest) -> None:
-    text = as_markdown(summary.training_lines(decision, model), [summary.quality(model)])
+    sheets = [summary.quality(model), rule_sheet(model.rules)]
+    text = as_markdown(summary.training_lines(decision, model), sheets)
     with best_effort("the model's report"):
         create_markdown_artifact(text, _key(config, "model"), "The model and its promotion")
         if model.evaluations:

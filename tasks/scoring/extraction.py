@@ -12,7 +12,10 @@ from timv.schemas.snapshot import Snapshot
 from timv.schemas.stage import Stage
 from timv.schemas.table import KNN_COLUMNS, Column, Shape
 from timv.tasks.checks.preflight import preflight
+from timv.tasks.rules.rule_tests import as_test, rule_columns
+from timv.tasks.rules.run_rules import count_rules, model_rules
 from timv.tasks.scoring.conditions import conditions
+from timv.tasks.store.trained import Trained
 from timv.tasks.warehouse.cells import Cells
 from timv.tasks.warehouse.connection import Warehouse
 from timv.tasks.warehouse.staging.copying import copy_source, is_intact
@@ -24,6 +27,9 @@ _FEWEST_BATCH_ROWS, _MOST_BATCH_ROWS = 2000, 100_000  # each batch costs a few r
 
 def stage_source(config: Config, manifest: Manifest, dry_run: bool, full: bool) -> Stage:
     dataset, run_id = config.dataset, uuid4().hex
+    rules = model_rules(Trained.load(config, manifest.version), config)
+    tests = [as_test(rule, rules.by_name) for rule in rules.rules]
+    columns = rule_columns(rules, manifest.roles)
     with Warehouse(dataset).session(writes=True) as session:
         dialect = session.dialect
         source = dialect.source()
@@ -42,6 +48,8 @@ def stage_source(config: Config, manifest: Manifest, dry_run: bool, full: bool) 
             Cells(dialect, shape, source),
             conditions=conditions(config, shape),
             series=manifest.series,
+            rules=tests,
+            rule_columns=columns,
             batch_rows=config.execution.batch_rows or _batch_rows(shape),
             published_rows=previous.census.rows if previous else 0,
             incremental=incremental,
@@ -49,7 +57,7 @@ def stage_source(config: Config, manifest: Manifest, dry_run: bool, full: bool) 
         if dialect.source().name != source.name:  # it holds each file's size and time
             raise Transient("the source's files changed while they were being read")
         constants = manifest.series.constants if manifest.series else []
-        rules = {name: config.rules(name) for name in (*manifest.evaluations, *constants)}
+        fillable = {n: config.rules(n) for n in (*manifest.evaluations, *constants, *columns)}
         snapshot = Snapshot(
             dataset=dataset,
             run_id=run_id,
@@ -57,12 +65,18 @@ def stage_source(config: Config, manifest: Manifest, dry_run: bool, full: bool) 
             previous=previous,
             incremental=incremental,
             dry_run=dry_run,
-            limits={name: (rule.min, rule.max) for name, rule in rules.items()},
+            limits={name: (own.min, own.max) for name, own in fillable.items()},
             score_columns=_score_columns(config, shape, dialect.double_type),
+            rules=tests,
+            rule_columns=columns,
             **copied._asdict(),
         )
         Scratch(snapshot).create(session)
-    return Stage(config, manifest, snapshot, dialect.source_name, settings, warnings)
+    counts = count_rules(snapshot, manifest, rules)
+    stage = Stage(config, manifest, snapshot, dialect.source_name, settings, warnings, *counts)
+    if incremental and previous and stage.suspended != previous.suspended:
+        return stage_source(config, manifest, dry_run, full=True)
+    return stage
 
 
 def _batch_rows(shape: Shape) -> int:
@@ -76,7 +90,7 @@ def _settings_digest(config: Config, source: str, shape: Shape) -> str:
         config.training_settings(),
         config.source.csv.model_dump(),
         {name: rules.model_dump(exclude_defaults=True) for name, rules in config.columns.items()},
-        config.model.model_dump(include={"draws", "min_confidence", "fill_blocks"}),
+        config.model.model_dump(include={"draws", "min_confidence", "fill_blocks", "find_rules"}),
         config.source.updated_at,
     ]
     return digest([without_database(source), settings, shape.model_dump()])

@@ -8,12 +8,15 @@ import pandas as pd
 
 from timv.schemas.stage import Stage
 from timv.tasks.profiling.blocks import is_measured, rare_gaps
+from timv.tasks.rules.run_rules import rules_of_run
+from timv.tasks.scoring.conditions import stated_not_applicable
 from timv.tasks.scoring.gap_pattern import GapPattern, gates_of, may_decide, segments_of
 from timv.tasks.scoring.guesses import Guesses
 from timv.tasks.store.trained import Trained
 from timv.tasks.warehouse.reading import Rows
 from timv_core.compute.arrays import Flags, Indices
 from timv_core.data.segments import Segment
+from timv_core.rules.ruling import Basis
 
 
 class Facts(GapPattern):
@@ -22,9 +25,14 @@ class Facts(GapPattern):
     ) -> None:
         """Only the columns that are `wanted` get proposals: guesses as the database takes them."""
         self.names, self.wanted, manifest = trained.fill.encoding.names, wanted, stage.manifest
-        segments = (segments_of(name, trained, stage) for name in stage.shape.by_name)
+        segments = (
+            segments_of(name, trained, stage.manifest, stage.config) for name in stage.shape.by_name
+        )
         guessed = {*wanted, *gates_of(chain(*segments), trained)}
-        self.guesses = Guesses(rows, neighbours, guessed, trained, manifest, stage.config)
+        rules, stated = rules_of_run(stage, trained), stated_not_applicable(rows, stage.shape)
+        self.guesses = Guesses(
+            rows, neighbours, guessed, trained, rules, stated, manifest, stage.config
+        )
         super().__init__(stage, trained, rows, self.guesses.values)
         self.proposals = {
             name: self.guesses.decoded(name, manifest)
@@ -58,9 +66,26 @@ class Facts(GapPattern):
 
     def looked_up(self, name: str) -> Flags | bool:
         lookups = self.guesses.lookups.get(name)
-        if lookups is None or self.stage.shape.constraints.forbids_fills(name):
+        if lookups is None or self.stage.forbids_fills(name):
             return False
         return np.isin(self.gaps(name), lookups.rows)
+
+    def rests_on(self, basis: Basis, name: str) -> Flags | np.bool_:
+        ruling = self.guesses.rulings.get(name)
+        return np.False_ if ruling is None else ruling.bases == basis
+
+    def deduced(self, name: str) -> Flags | bool:
+        """One that may not be published falls to the line that says why."""
+        if name not in self.proposals or self.stage.forbids_fills(name):
+            return False
+        is_false = (
+            self.low_confidence(name) | self.guesses_a_sentinel(name) | self.breaks_contract(name)
+        )
+        return self.rests_on(Basis.DEDUCED, name) & ~is_false
+
+    def no_value_obeys(self, name: str) -> Flags | bool:
+        ruling = self.guesses.rulings.get(name)
+        return ruling is not None and ruling.is_impossible
 
     def from_series(self, name: str) -> Flags | bool:
         support = self.guesses.support.get(name)
@@ -113,7 +138,9 @@ class Facts(GapPattern):
         if (fills := self.guesses.fills.get(name)) is None:
             return True
         assert fills.probability is not None
-        is_useful = self.from_series(name) | self.trained.fill.by_name[name].evaluation.is_useful
+        model = self.trained.fill.by_name.get(name)
+        is_useful = self.rests_on(Basis.DISTANCE, name) | self.from_series(name)
+        is_useful = is_useful | bool(model and model.evaluation.is_useful)
         confidence = np.round(fills.probability, 4)
         confidence = np.where(np.isnan(confidence), is_useful & (fills.low is not None), confidence)
         return confidence < self.stage.config.min_confidence(name)
@@ -140,7 +167,11 @@ class Facts(GapPattern):
     def _varying(self) -> set[str]:
         counts = zip(self.names, self.trained.fill.encoding.code_counts, strict=True)
         # One code stands for a gap, and one for a constant.
-        varying = {name for name, codes in counts if codes > 2 and may_decide(name, self.stage)}
+        varying = {
+            name
+            for name, codes in counts
+            if codes > 2 and may_decide(name, self.stage.manifest, self.stage.config)
+        }
         series = self.stage.manifest.series
         # Every row of an entity knows these, so they are no sign that the row was recorded.
         return varying - {*series.key.columns, *series.constants} if series else varying

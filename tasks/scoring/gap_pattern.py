@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from timv.schemas.config import Config
+from timv.schemas.model import Manifest
 from timv.schemas.stage import Stage
 from timv.tasks.scoring.conditions import Condition, answer_column
 from timv.tasks.store.trained import Trained
@@ -12,14 +14,14 @@ from timv_core.compute.arrays import Flags, Floats, Indices
 from timv_core.data.segments import Segment
 
 
-def segments_of(name: str, trained: Trained, stage: Stage) -> list[Segment]:
+def segments_of(name: str, trained: Trained, manifest: Manifest, config: Config) -> list[Segment]:
     """Where the column does not apply. A column that is barred as a predictor decides nothing."""
-    if stage.config.rules(name).not_applicable != "auto":
+    if config.rules(name).not_applicable != "auto":
         return []
     return [
         segment
         for segment in trained.segments.get(name, [])
-        if all(may_decide(gate, stage) for gate in gates_of([segment], trained))
+        if all(may_decide(gate, manifest, config) for gate in gates_of([segment], trained))
     ]
 
 
@@ -33,17 +35,18 @@ def blocks_of(name: str, stage: Stage) -> list[list[str]]:
     return [b for b in blocks if all(stage.config.rules(n).predictor is not False for n in b)]
 
 
-def may_decide(name: str, stage: Stage) -> bool:
-    return (
-        stage.manifest.roles[name].is_predictor and stage.config.rules(name).predictor is not False
-    )
+def may_decide(name: str, manifest: Manifest, config: Config) -> bool:
+    return manifest.roles[name].is_predictor and config.rules(name).predictor is not False
 
 
 class GapPattern:
     def __init__(self, stage: Stage, trained: Trained, rows: Rows, values: list[Floats]) -> None:
         """`values` are the rows as the model encodes them."""
         self.stage, self.trained, self.rows, self.values = stage, trained, rows, values
-        self.segments = {name: segments_of(name, trained, stage) for name in stage.shape.by_name}
+        self.segments = {
+            name: segments_of(name, trained, stage.manifest, stage.config)
+            for name in stage.shape.by_name
+        }
         self.missing = {name: rows.gaps(name) for name in stage.shape.by_name}
 
     def condition(self, condition: Condition, name: str) -> Flags | None:

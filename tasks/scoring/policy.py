@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 
 from timv.schemas import outcomes
-from timv.schemas.outcomes import GUESSED, Outcome, note_of
+from timv.schemas.outcomes import GUESSED, RULED, Outcome, note_of
 from timv.schemas.stage import Stage
+from timv.tasks.rules.run_rules import rules_of_run
 from timv.tasks.scoring.facts import Facts
 from timv.tasks.scoring.gap_pattern import segments_of
 from timv.tasks.store.trained import Trained
 from timv_core.compute.arrays import Indices
+from timv_core.rules.ruling import Basis
 
 
 def settle(name: str, stage: Stage, facts: Facts) -> Indices:
@@ -23,6 +25,7 @@ def settle(name: str, stage: Stage, facts: Facts) -> Indices:
         **dict(enumerate(facts.in_segments(name), Outcome.NOT_APPLICABLE)),
         # It has one possible value.
         Outcome.LOOKED_UP: facts.looked_up(name),
+        Outcome.DEDUCED: facts.deduced(name),
         # Not to be estimated: a held-back column, a long run, a row with no evidence, or a block.
         Outcome.HELD_BACK: bool(held_back(name, stage)),
         Outcome.OVER_MAX_GAP: facts.over_max_gap(name),
@@ -32,12 +35,14 @@ def settle(name: str, stage: Stage, facts: Facts) -> Indices:
         Outcome.IN_A_BLOCK: not config.fills_blocks(name)
         and facts.in_a_block(name) & ~facts.in_an_outage(name),
         # Only a poor guess, or one that would be false.
+        Outcome.BREAKS_RULE: facts.no_value_obeys(name),
         Outcome.MAY_NOT_APPLY: facts.may_not_apply(name),
         Outcome.NOTHING_LEARNED: facts.nothing_learned(name),
         Outcome.LOW_CONFIDENCE: facts.low_confidence(name),
         Outcome.LIKELY_SENTINEL: facts.guesses_a_sentinel(name),
         Outcome.BREAKS_CONTRACT: facts.breaks_contract(name),
         # What is left gets its estimate, unless the source's own constraints refuse it.
+        Outcome.FROM_DISTANCE: facts.rests_on(Basis.DISTANCE, name),
         Outcome.FROM_SERIES: facts.from_series(name),
     }
     applies = [np.broadcast_to(line, len(facts.gaps(name))) for line in lines.values()]
@@ -56,7 +61,7 @@ def excluded(name: str, stage: Stage) -> str | None:
 def held_back(name: str, stage: Stage) -> str | None:
     """Why no gap of the column is estimated, or None if they may be."""
     role = stage.manifest.role(name)
-    if forbidden := stage.shape.constraints.forbids_fills(name):
+    if forbidden := stage.forbids_fills(name):
         return forbidden
     if name not in stage.manifest.evaluations:
         return role.held_back or outcomes.NEVER_OBSERVED
@@ -66,6 +71,11 @@ def held_back(name: str, stage: Stage) -> str | None:
 def estimated(stage: Stage) -> list[str]:
     """The columns whose gaps may get an estimate."""
     return [n for n in stage.shape.by_name if not excluded(n, stage) and not held_back(n, stage)]
+
+
+def fillable(stage: Stage) -> set[str]:
+    """Those, and the columns that a rule may settle."""
+    return {*estimated(stage), *(n for n in stage.snapshot.rule_columns if not excluded(n, stage))}
 
 
 def reason_for(outcome: int, name: str, stage: Stage) -> str | None:
@@ -80,14 +90,15 @@ def reason_for(outcome: int, name: str, stage: Stage) -> str | None:
 
 def every_note(stage: Stage, trained: Trained) -> pd.DataFrame:
     """Every note that this model and configuration can give, so incremental runs need add none."""
-    rows = []
+    rows: list[tuple[object, ...]] = []
+    rules = rules_of_run(stage, trained).applied
     for place, name in enumerate(stage.shape.by_name):
         reasons = {
             int(outcome): reason_for(outcome, name, stage)
             for outcome in Outcome
             if outcome != Outcome.NOT_APPLICABLE
         }
-        segments = segments_of(name, trained, stage)
+        segments = segments_of(name, trained, stage.manifest, stage.config)
         for outcome, segment in enumerate(segments, Outcome.NOT_APPLICABLE):
             where = segment.describe(trained.fill.encoding)
             reasons[outcome] = f"{reason_for(outcome, name, stage)}: never observed where {where}"
@@ -95,7 +106,14 @@ def every_note(stage: Stage, trained: Trained) -> pd.DataFrame:
         if evaluation := stage.manifest.evaluations.get(name):
             methods |= dict.fromkeys(GUESSED, evaluation.method)
             methods[Outcome.FILLED] = trained.fill.by_name[name].evaluation.method
-        rows += [(note_of(place, o), name, reason, methods.get(o)) for o, reason in reasons.items()]
-    frame = pd.DataFrame(rows, columns=["note", "column_name", "reason", "method"])
+        methods[Outcome.FROM_DISTANCE] = "distance"
+        rows += [(note_of(place, o), name, why, methods.get(o), None) for o, why in reasons.items()]
+        for number, rule in enumerate(rules):
+            own = methods | {Outcome.DEDUCED: rule.method}
+            rows += [
+                (note_of(place, o, number), name, reasons[o], own.get(o), rule.name)
+                for o in (RULED if name in rule.columns else ())
+            ]
+    frame = pd.DataFrame(rows, columns=["note", "column_name", "reason", "method", "rule"])
     frame = frame.assign(generation=stage.snapshot.generation, model_version=stage.manifest.version)
-    return frame.astype({"reason": "str", "method": "str"})
+    return frame.astype(dict.fromkeys(("reason", "method", "rule"), "str"))

@@ -39,6 +39,7 @@ def publish_stage(
         findings=findings,
         retrain_asked_at=previous.retrain_asked_at if previous else None,
         accepted_as_empty=tolerated_as_empty(stage, accept_change),
+        rules=stage.rule_counts,
     )
     if not snapshot.dry_run:
         notes = every_note(stage, Trained.load(config, model.version))
@@ -62,6 +63,7 @@ def publish_stage(
         asks_for_retrain=not snapshot.dry_run and _calls_for_retrain(config, run),
         warnings=warnings,
         questions=open_questions(model.roles, config, model.smooth_columns),
+        rules=stage.rule_counts,
     )
 
 

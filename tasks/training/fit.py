@@ -1,6 +1,7 @@
 """Training a model on a sample."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime
 from secrets import token_hex
 
@@ -15,9 +16,10 @@ from timv.tasks.profiling.structure import find_structure
 from timv.tasks.store.trained import Trained, model_frame
 from timv.tasks.training.sample import Sample
 from timv_core.data.columns import CategoryEncoder, NumberEncoder
+from timv_core.data.encoding import Encoding
 from timv_core.data.histograms import Histogram
-from timv_core.imputation.fill_model import FillModel
 from timv_core.neighbours.knn_model import KnnModel
+from timv_core.rules.fitting import fit_under_rules
 
 
 class Candidate:
@@ -40,16 +42,21 @@ def fit_candidate(sample: Sample, trigger: Trigger, progress: Callable[[float], 
     ]
     barred = [name for name in modelled if not roles[name].is_predictor]
     frame = model_frame(rows, roles, modelled)
-    fill = FillModel.fit(
+    encoding = Encoding.fit(frame, snap=True, sentinels=sample.sentinels)
+    learner = sample.rule_learner(rows, encoding)
+    learner.learn(sample.syntax, sample.series.survey if sample.series else None)
+    fill = fit_under_rules(
+        learner.finder,
         frame,
         config.model.method,
         snap=True,
         targets=targets,
         barred=barred,
-        sentinels=sample.sentinels,
         progress=progress,
     )
-    encoding, values = fill.encoding, fill.encoding.values(frame)
+    # Each run reads the lookups' tables from the whole source.
+    fill = replace(fill, rules=fill.rules.without_tables(keeping=encoding.names))
+    values = encoding.values(frame)
     segments, roles = find_structure(rows, roles, sample.shape, config, encoding, values)
     unused = np.setdiff1d(np.arange(len(sample.rows)), chosen, assume_unique=True)
     others = encoding.values(model_frame(sample.rows.take(unused), roles, modelled))
@@ -74,6 +81,7 @@ def fit_candidate(sample: Sample, trigger: Trigger, progress: Callable[[float], 
         row_hash=sample.row_hash,
         segment_rates=segment_rates(sample.rows, roles),
         series=layout,
+        rules=learner.notes,
     )
     return Candidate(manifest, Trained(fill, segments, histograms, knn, keys, series))
 

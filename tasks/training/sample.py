@@ -12,6 +12,10 @@ from timv.tasks.checks.preflight import preflight
 from timv.tasks.checks.rejects import check_rejects, has_rules, validate_rows
 from timv.tasks.profiling.roles import declared_roles, has_classes, is_asked_for, observed_roles
 from timv.tasks.profiling.series_key import SeriesSearch, add_candidates
+from timv.tasks.rules.rule_cells import date_layout
+from timv.tasks.rules.rule_learning import RuleLearner, may_have_rules
+from timv.tasks.rules.rule_tests import as_test
+from timv.tasks.store.trained import model_frame
 from timv.tasks.training.series_sample import SeriesSample
 from timv.tasks.warehouse.cells import Cells
 from timv.tasks.warehouse.connection import Session, Warehouse
@@ -19,6 +23,7 @@ from timv.tasks.warehouse.counting import check_key, take_census
 from timv.tasks.warehouse.reading import Rows, Selection, identities
 from timv.tasks.warehouse.source.sampling import sample_labelled, sample_rows
 from timv_core.compute.arrays import Flags
+from timv_core.data.encoding import Encoding
 
 _HELD_OUT_ONE_IN = 10
 _FEWEST_TO_HOLD_OUT = 200  # a smaller table needs all of its rows for training
@@ -35,11 +40,16 @@ class Sample:
             dialect = session.dialect
             self.shape, self.last_run, _ = preflight(session, config)
             self.source, self.contract = dialect.source_name, Contract.of(self.shape, config)
+            self.syntax = dialect.syntax
             self.row_hash = None if self.shape.key else dialect.row_hash
             cells = Cells(dialect, self.shape, dialect.source())
             self.census, self._irregular = take_census(session, cells)
             check_key(session, cells, self.census)
             self._read(session, cells.keyed())
+        if config.model.rules and len(self.rows):
+            finder = self.rule_learner(self.rows, self.encoding()).finder
+            tests = [as_test(rule, finder.operands) for rule in finder.rules]
+            self.contract = Contract.of(self.shape, config, [t for t in tests if not t.is_table])
 
     def _read(self, session: Session, cells: Cells) -> None:
         """Set `rows`, the roles, any `series`, and `labelled`: the rows that KNN learns from."""
@@ -58,6 +68,7 @@ class Sample:
         if rereads:
             read_as |= rereads
             self.rows = sample_rows(session, self._selection(cells, read_as), share)
+        self._note_date_layouts(session)
         search = SeriesSearch(self.rows, share, self.shape, self.roles, config)
         self.series = SeriesSample.read(session, cells, search, self.census.rows)
         self.labelled = self.rows
@@ -69,6 +80,14 @@ class Sample:
                 has_classes(self.rows.values[target], config.rules(target)),
                 int(knn.reference_rows * _LABELLED_MARGIN),
             )
+
+    def _note_date_layouts(self, session: Session) -> None:
+        """Local times get none: they skip and repeat hours, so no rule may count with them."""
+        local = session.dialect.local_times(session, self.shape.columns)
+        for name, texts in self.rows.values.items():
+            if self.roles[name].use in ("date", "timestamp", "passed") and name not in local:
+                layout = date_layout(self.shape.by_name[name], texts, session.dialect.loose_types)
+                self.roles[name] = self.roles[name].model_copy(update={"date_layout": layout})
 
     def validated(self) -> Self:
         """Drop the rows that break the contract."""
@@ -90,6 +109,14 @@ class Sample:
     def sentinels(self) -> dict[str, list[float]]:
         return number_sentinels(self.roles)
 
+    def encoding(self) -> Encoding:
+        """Of all the rows, for what needs no model."""
+        modelled = [name for name, role in self.roles.items() if role.is_modelled]
+        return Encoding.fit(model_frame(self.rows, self.roles, modelled), sentinels=self.sentinels)
+
+    def rule_learner(self, rows: Rows, encoding: Encoding) -> RuleLearner:
+        return RuleLearner(rows, self.roles, self.shape, self.config, encoding)
+
     def is_held_out(self, rows: Rows) -> Flags:
         """By the key's hash, so no version trains on them. Duplicate rows stay together."""
         if len(self.rows) < _FEWEST_TO_HOLD_OUT:
@@ -104,10 +131,18 @@ class Sample:
         worded = [name for name in self.shape.by_name if name in self._irregular.disguised]
         for column in self.shape.columns:
             role, rules = roles[column.name], self.config.rules(column.name)
-            if role.use != "passed" or has_rules(column, self.config, cells.dialect.loose_types):
+            is_checked = has_rules(column, self.config, cells.dialect.loose_types)
+            if (
+                role.use != "passed"
+                or is_checked
+                or may_have_rules(column, self.shape, self.config)
+            ):
                 # Long text is free text, and its start is enough to show that.
                 is_whole = role.protected or is_asked_for(rules) or rules.allowed
-                selection.add_values(column, role, shorten=column.kind == "text" and not is_whole)
+                is_long = column.kind == "text" or (column.kind == "other" and role.use == "passed")
+                selection.add_values(column, role, shorten=is_long and not is_whole)
+                if role.use != "category":
+                    selection.add_long_digits(column)
             elif self.census.gaps[column.name]:
                 selection.add_gaps(column)
             if column.name in worded[:_MOST_WORDED] and cells.may_hold_text(column):

@@ -15,12 +15,14 @@ from timv.schemas.table import ROW_NUMBER, Column, Role
 from timv.tasks.warehouse.cells import Cells, null_where
 from timv.tasks.warehouse.connection import Session
 from timv.tasks.warehouse.dialects.base import Field
-from timv.tasks.warehouse.sql import Query, Sql, cell, flag, groups
+from timv.tasks.warehouse.sql import Query, Sql, cell, flag, groups, rows_of
 from timv_core.compute.arrays import Flags, Hashes, Indices
 
 LONGEST_CATEGORY = 255
 _IN_UTC = "in UTC: "  # starts the name of an extra that holds a part of the key
 _EXACT = "exact: "
+_LONG = "long: "
+_DOUBLE_DIGITS = 15  # that a double always keeps
 _MOST_ITEMS = 1500  # PostgreSQL selects at most 1,664
 
 
@@ -66,6 +68,11 @@ class Rows:
     def exact(self, column: str) -> pd.Series:
         """After `Selection.add_exact`."""
         return self.extras[_EXACT + column]
+
+    def long_digits(self, column: str) -> pd.Series | None:
+        """After `Selection.add_long_digits`. None if doubles hold all of these rows' values."""
+        texts = self.extras.get(_LONG + column)
+        return texts if texts is not None and texts.notna().any() else None
 
     def reopen(self, column: str, filled: Flags) -> None:
         """Make those published cells gaps again."""
@@ -143,6 +150,18 @@ class Selection:
         else:
             self.add_text(_EXACT + column.name, self.dialect.text(self.cells.clean(column)))
 
+    def add_long_digits(self, column: Column) -> None:
+        """The text of each whole number or decimal that a double may not hold."""
+        is_short = column.limit and column.limit * 10 ** min(column.scale or 0, 99) <= 1e15
+        if column.kind == "integer" or (column.kind == "decimal" and not self.dialect.loose_types):
+            value = null_where(self.cells.is_stray(column), self.cells.clean(column))
+            text = self.dialect.text(value)
+            if not is_short:
+                self.add_text(_LONG + column.name, case((func.length(text) > _DOUBLE_DIGITS, text)))
+
+    def has_values(self, name: str) -> bool:
+        return any(item[:2] == ("values", name) for item in self.items)
+
     def add_gaps(self, column: Column) -> None:
         self._add_number("unread_gaps", column.name, flag(self.cells.clean(column).is_(None)))
 
@@ -172,6 +191,19 @@ class Selection:
     def read(self, session: Session, chosen: Query) -> Rows:
         """`chosen` says which of `cells.rows`, and in what order."""
         return _as_rows(self.items, _read(session, self.items, chosen))
+
+    def read_distinct(self, session: Session, chosen: Query, most: int) -> Rows:
+        """Each row once, with the extra `rows`: how often it occurs."""
+        labelled = (item.sql.label(f"c{place}") for place, item in enumerate(self.items))
+        every = chosen.with_only_columns(*labelled).subquery("d")
+        items = [
+            item._replace(sql=own) for item, own in zip(self.items, every.columns, strict=True)
+        ]
+        # MySQL would ignore spaces at the end of a text.
+        lengths = [func.length(item.sql) for item in items if item.field == "text"]
+        items.append(_Item("extras", "rows", self.dialect.number(func.count()), "number"))
+        distinct = rows_of(every).group_by(*every.columns, *lengths).limit(most)
+        return _as_rows(items, _read(session, items, distinct))
 
     def read_numbered(self, session: Session, chosen: Query) -> Rows:
         """Staged rows, with the extra `row`. A wide selection takes several statements."""

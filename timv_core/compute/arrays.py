@@ -31,3 +31,12 @@ def aligned(array: Array) -> Array:
     copy = space[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy
+
+
+def realigned(values: Array, rows: Indices, wanted: Indices, blank: object) -> Array:
+    """From `values` in the ascending `rows` to those in the `wanted` rows, or else `blank`."""
+    if len(rows) == len(wanted) and np.array_equal(rows, wanted):
+        return values
+    places = np.searchsorted(rows, wanted)
+    places[np.append(rows, -1)[places] != wanted] = len(rows)
+    return np.append(values, np.array(blank, values.dtype))[places]

@@ -33,3 +33,8 @@ def inlined[Function: Callable[..., Any]](function: Function) -> Function:
 def inlined_without_refcounts[Function: Callable[..., Any]](function: Function) -> Function:
     """For a hot helper that allocates nothing, where counting references would take the time."""
     return cast(Function, njit(forceinline=True, _nrt=False, **_OPTIONS)(function))
+
+
+def without_refcounts[Function: Callable[..., Any]](function: Function) -> Function:
+    """The same for a helper that is too large to be copied into each of its callers."""
+    return cast(Function, njit(_nrt=False, **_OPTIONS)(function))

@@ -44,13 +44,13 @@ class NumberEncoder:
 
     @classmethod
     def fit(cls, name: str, series: pd.Series, snap: bool, sentinels: Sequence[float] = ()) -> Self:
-        values = _as_floats(name, series)
+        values = as_floats(name, series)
         ordered = _without_outliers(values[~np.isin(values, sentinels)])
         if not len(ordered):
             return cls(name, np.empty(0), np.nan, np.nan, None, np.empty(0))
         distinct, counts = np.unique(ordered, return_counts=True)
-        whole = dtypes.is_integer_dtype(series.dtype) or _inferred(series) == "integer"
-        is_decimal = _inferred(series) == "decimal"
+        whole = dtypes.is_integer_dtype(series.dtype) or inferred(series) == "integer"
+        is_decimal = inferred(series) == "decimal"
         repeats = len(distinct) <= _GRID_LIMIT and np.sum(counts == 1) <= _MOST_SINGLETONS * len(
             ordered
         )
@@ -73,7 +73,7 @@ class NumberEncoder:
         return len(self.edges) + 2
 
     def encode(self, series: pd.Series) -> Floats:
-        return _as_floats(self.name, series)
+        return as_floats(self.name, series)
 
     def usable(self, values: Floats) -> Any:
         return (values >= self.low) & (values <= self.high)
@@ -227,7 +227,7 @@ def fit_encoder(
     """The column's encoder, or None for dates, lists and others that are passed through."""
     if isinstance(series.dtype, pd.CategoricalDtype) or _is_dictionary(series):
         return CategoryEncoder.fit(name, series)
-    kind = _inferred(series)
+    kind = inferred(series)
     if kind == "complex":
         raise ValueError(f"Complex data not supported: column {name!r}")
     if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
@@ -273,11 +273,11 @@ def _is_dictionary(series: pd.Series) -> bool:
     return bool(pa.types.is_dictionary(getattr(series.dtype, "pyarrow_dtype", pa.null())))
 
 
-def _inferred(series: pd.Series) -> str:
+def inferred(series: pd.Series) -> str:
     return dtypes.infer_dtype(series.dropna() if series.dtype == object else series)
 
 
-def _as_floats(name: str, series: pd.Series) -> Floats:
+def as_floats(name: str, series: pd.Series) -> Floats:
     if series.dtype == np.float64:
         return series.to_numpy()
     try:

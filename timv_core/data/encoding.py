@@ -20,6 +20,7 @@ from timv_core.data.columns import (
     NumberEncoder,
     fit_encoder,
 )
+from timv_core.data.options import MAX_COLUMNS
 
 Sentinels = Mapping[str, Sequence[float]]  # by column
 NO_SENTINELS: Sentinels = MappingProxyType({})
@@ -48,6 +49,8 @@ class Encoding:
     def fit(
         cls, frame: pd.DataFrame, snap: bool = False, sentinels: Sentinels = NO_SENTINELS
     ) -> Self:
+        if frame.shape[1] > MAX_COLUMNS:
+            raise ValueError(f"{frame.shape[1]} columns is past the limit of {MAX_COLUMNS}")
         fitted = (
             fit_encoder(str(name), series, snap, sentinels.get(str(name), ()))
             for name, series in frame.items()

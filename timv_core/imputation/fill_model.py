@@ -16,12 +16,14 @@ from timv_core.compute.threads import chunks, in_threads
 from timv_core.data.columns import ColumnEncoder
 from timv_core.data.encoding import NO_SENTINELS, Encoding, Sentinels
 from timv_core.data.evaluation import Evaluation
-from timv_core.data.options import MAX_COLUMNS, Method
+from timv_core.data.options import Method
 from timv_core.data.training_set import TrainingSet
-from timv_core.imputation.fills import Fills, fill_column, tied
+from timv_core.imputation.fills import Fills, fill_column
 from timv_core.imputation.selection import ColumnModel, fit_column_model
-from timv_core.imputation.ties import Tie, find_ties
+from timv_core.imputation.table_fills import TableFills
 from timv_core.neighbours.filler import NeighbourGuesser
+from timv_core.rules.rule_set import RuleSet
+from timv_core.rules.worksheet import RuledRows, Worksheet
 
 _CHUNK_CELLS = 500_000  # a chunk this size stays in the processor's cache
 
@@ -31,11 +33,10 @@ class FillModel:
     encoding: Encoding
     gaussians: list[Gaussian]
     models: list[ColumnModel]  # none for a column that was never observed
-    ties: list[Tie] = field(default_factory=list)
+    rules: RuleSet = field(default_factory=RuleSet)
 
     def __post_init__(self) -> None:
         used = [gaussian.columns for gaussian in self.gaussians]
-        used += [np.array([tie.leader, tie.follower]) for tie in self.ties]
         for model in self.models:
             guesser = (
                 model.guesser.trees
@@ -62,14 +63,26 @@ class FillModel:
         progress: Callable[[float], None] = lambda _: None,
     ) -> Self:
         """Learn `targets` (by default every column) from all columns that are not `barred`."""
+        encoding = Encoding.fit(frame, snap, sentinels)
+        return cls.learn(encoding, encoding.values(frame), method, snap, targets, barred, progress)
+
+    @classmethod
+    def learn(
+        cls,
+        encoding: Encoding,
+        values: list[Floats],
+        method: Method,
+        snap: bool,
+        targets: Collection[str] | None,
+        barred: Collection[str],
+        progress: Callable[[float], None] = lambda _: None,
+    ) -> Self:
+        """`fit`, for columns that are already encoded."""
         if method not in get_args(Method):
             raise ValueError(f"method must be one of {get_args(Method)}, not {method!r}")
-        if frame.shape[1] > MAX_COLUMNS:
-            raise ValueError(f"{frame.shape[1]} columns is past the limit of {MAX_COLUMNS}")
-        encoding = Encoding.fit(frame, snap, sentinels)
         if not encoding.columns:
             return cls(encoding, [], [])
-        table = encoding.table(encoding.values(frame))
+        table = encoding.table(values)
         known = [i for i, c in enumerate(encoding.columns) if c.usable(table.values[i]).any()]
         predictors = np.array([i for i in known if encoding.names[i] not in barred], np.int64)
         gaussians: list[Gaussian] = []
@@ -97,8 +110,7 @@ class FillModel:
         for model in in_threads(learn, wanted):
             models.append(model)
             progress(len(models) / len(wanted))
-        ties = find_ties(encoding, table, wanted, predictors) if snap else []
-        return cls(encoding, gaussians, sorted(models, key=lambda model: model.column), ties)
+        return cls(encoding, gaussians, sorted(models, key=lambda model: model.column))
 
     @cached_property
     def by_name(self) -> dict[str, ColumnModel]:
@@ -114,43 +126,58 @@ class FillModel:
 
     @property
     def evaluations(self) -> dict[str, Evaluation]:
-        return {name: model.evaluation for name, model in self.by_name.items()}
+        own = {name: model.evaluation for name, model in self.by_name.items()}
+        return own | (self.rules.distances.evaluations if self.rules.distances else {})
+
+    def fill_table(
+        self,
+        ruled: RuledRows,
+        values: list[Floats],
+        names: Collection[str] | None = None,
+        *,
+        confidence: bool = False,
+        seeds: Hashes | None = None,
+    ) -> TableFills:
+        """Deduce, estimate what is left with `fill`, and make the estimates obey the rules."""
+        sheet = Worksheet(ruled)
+        values = sheet.informed(self.encoding, values)
+        # What a rule does to one column hangs on its others, whether they are wanted or not.
+        needed = None if names is None else {*names, *sheet.places}
+        estimates = self.fill(values, needed, confidence=confidence or sheet.places, seeds=seeds)
+        found = sheet.settled(self.encoding, values, estimates, seeds)
+        return TableFills(dict(ruled.cells.items()), self.encoding, *found)
 
     def fill(
         self,
         values: list[Floats],
         names: Collection[str] | None = None,
         *,
-        confidence: bool = False,
+        confidence: bool | Collection[str] = False,
         seeds: Hashes | None = None,
     ) -> dict[str, Fills]:
-        """Fill the gaps of the encoded columns `values`. With a seed a row, draw the fills."""
+        """Estimate the gaps of the encoded columns `values`. With a seed a row, draw them."""
         wanted = {n: m for n, m in self.by_name.items() if names is None or n in names}
         if not wanted:
             return {}
-        # A tied column follows its leader's fill, so that is needed even if it is not wanted.
-        needed = {model.column for model in wanted.values()}
-        for tie in reversed(self.ties):
-            needed |= {tie.leader} if tie.follower in needed else set()
+        with_confidence = wanted if confidence is True else confidence or ()
 
-        def fill_chunk(part: slice) -> dict[int, Fills]:
+        def fill_chunk(part: slice) -> dict[str, Fills]:
             table = with_conditionals(self.encoding.table(values, part), self.gaussians)
             fills = {}
-            for model in (model for model in self.models if model.column in needed):
+            for name, model in wanted.items():
                 rows = np.flatnonzero(np.isnan(table.values[model.column]))
                 if len(rows):
-                    chosen = None if seeds is None else seeds[part][rows]
-                    fills[model.column] = fill_column(
-                        model, self.encoding, table, rows, confidence, chosen
+                    chosen, sure = (
+                        None if seeds is None else seeds[part][rows],
+                        name in with_confidence,
                     )
-            for tie in self.ties:
-                if tie.follower in fills:
-                    fills[tie.follower] = tied(tie, fills, table.values[tie.leader])
-            return {c: found._replace(rows=found.rows + part.start) for c, found in fills.items()}
+                    found = fill_column(model, self.encoding, table, rows, sure, chosen)
+                    fills[name] = found._replace(rows=rows + part.start)
+            return fills
 
         largest = max(_CHUNK_CELLS // len(values), 4096)
         parts = list(in_threads(fill_chunk, chunks(len(values[0]), largest, 1024)))
-        found = {n: [p[m.column] for p in parts if m.column in p] for n, m in wanted.items()}
+        found = {name: [part[name] for part in parts if name in part] for name in wanted}
         return {name: Fills.joined(fills) for name, fills in found.items() if fills}
 
     def drivers(self, row: list[Floats], name: str) -> dict[str, float]:

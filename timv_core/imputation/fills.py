@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from timv_core.compute.arrays import Flags, Floats, Hashes, Indices
+from timv_core.compute.arrays import Flags, Floats, Hashes, Indices, realigned
 from timv_core.data.columns import NumberEncoder
 from timv_core.data.encoding import Encoding, Table
 from timv_core.imputation.confidence import Calibration
 from timv_core.imputation.selection import ColumnModel
-from timv_core.imputation.ties import Tie
 
 
 class Fills(NamedTuple):
@@ -36,6 +35,11 @@ class Fills(NamedTuple):
 
     def only(self, chosen: Flags | Indices) -> Fills:
         return Fills(*(None if part is None else part[chosen] for part in self))  # type: ignore[arg-type]
+
+    def at(self, rows: Indices) -> Fills:
+        """In those rows. One that has no fill gets NaN."""
+        parts = (None if p is None else realigned(p, self.rows, rows, np.nan) for p in self[1:])
+        return Fills(rows, *parts)  # type: ignore[arg-type]
 
     @property
     def confidence(self) -> Floats:
@@ -79,27 +83,3 @@ def fill_column(
         probability[inside], (low[inside], high[inside]) = np.nan, rare.interval
     low, high = np.minimum(low, values), np.maximum(high, values)
     return Fills(rows, values, probability, low, high, values == best)
-
-
-def tied(tie: Tie, fills: dict[int, Fills], leader: Floats) -> Fills:
-    """The follower's fills, made to agree with the leader's values and fills."""
-    own, categories = fills[tie.follower], leader.copy()
-    leader_is_right, leader_is_best = np.ones(len(leader)), np.ones(len(leader), bool)
-    if leading := fills.get(tie.leader):
-        categories[leading.rows] = leading.values
-        if leading.probability is not None:
-            leader_is_right[leading.rows] = leading.probability
-            leader_is_best[leading.rows] = leading.is_best
-    values = tie.clipped(own.values, categories[own.rows])
-    if own.probability is None or own.is_best is None:
-        return own._replace(values=values)
-    through_tie = tie.probability(categories[own.rows]) * leader_is_right[own.rows]
-    agreeing = np.where(values == own.values, own.probability, np.nan)
-    return Fills(
-        own.rows,
-        values,
-        np.fmax(through_tie, agreeing),
-        None if own.low is None else np.minimum(own.low, values),
-        None if own.high is None else np.maximum(own.high, values),
-        np.where(np.isnan(through_tie), own.is_best, leader_is_best[own.rows]),
-    )

@@ -4,17 +4,28 @@ import io
 import json
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import is_dataclass
+from datetime import time
+from decimal import Decimal
 from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
+import pandas as pd
 
 from timv_core.compute.arrays import Array
 from timv_core.persistence.archive import UnreadableModel
 from timv_core.persistence.stored_classes import as_stored, from_stored
 
 STRUCTURE, ARRAYS = "model.json", "arrays.npz"
+# The labels that JSON has no type for
+_FROM_TEXT: dict[str, Callable[[str], Any]] = {
+    "Decimal": Decimal,
+    "Timedelta": pd.Timedelta,
+    "Timestamp": pd.Timestamp,
+    "time": time.fromisoformat,
+}
 
 
 def pack(parts: dict[str, Any]) -> dict[str, bytes]:
@@ -38,7 +49,8 @@ def pack(parts: dict[str, Any]) -> dict[str, bytes]:
             return {"@": name} | stored
         if isinstance(value, np.number | np.bool_):
             return value.item()
-        kind = type(value).__name__
+        if (kind := type(value).__name__) in _FROM_TEXT:
+            return {"@": kind, "text": str(value)}
         raise ValueError(f"cannot save a category of type {kind}: convert its column to text")
 
     structure = json.dumps(parts, default=describe)
@@ -53,10 +65,12 @@ def unpack(files: dict[str, bytes]) -> dict[str, Any]:
         if kind == "array":
             start, shape = record["at"], record["shape"]
             return pools[record["dtype"]][start : start + math.prod(shape)].reshape(shape)
+        if kind in _FROM_TEXT:
+            return _FROM_TEXT[kind](record["text"])
         return from_stored(kind, record) if kind else record
 
     try:
         pools = dict(np.load(io.BytesIO(files[ARRAYS]), allow_pickle=False))
         return dict(json.loads(files[STRUCTURE], object_hook=build))
-    except (KeyError, TypeError, ValueError, BadZipFile) as error:
+    except (ArithmeticError, KeyError, TypeError, ValueError, BadZipFile) as error:
         raise UnreadableModel(f"the model's contents do not fit together: {error}") from None

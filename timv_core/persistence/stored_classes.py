@@ -4,11 +4,8 @@ A stored name never changes. To rename a class or a field, edit only the right-h
 add a field, give it a default, or give older records a migration.
 """
 
-from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
-
-import numpy as np
 
 from timv_core.boosting.boosted import Boosted
 from timv_core.boosting.gaussian import Gaussian
@@ -25,12 +22,17 @@ from timv_core.imputation.confidence import Calibration, Donors, IntervalWidth
 from timv_core.imputation.fill_model import FillModel
 from timv_core.imputation.frequent import FrequentValues
 from timv_core.imputation.selection import ColumnModel
-from timv_core.imputation.ties import Tie
 from timv_core.imputation.tmi import Level, TmiTree
 from timv_core.neighbours.filler import NeighbourGuesser
 from timv_core.neighbours.knn_model import KnnModel
 from timv_core.neighbours.metric import Axis, Metric
 from timv_core.neighbours.reference import Reference
+from timv_core.persistence.migrations import MIGRATIONS, Fields
+from timv_core.rules.distances import Distances
+from timv_core.rules.lookup_rule import Lookup
+from timv_core.rules.quantity import Quantity
+from timv_core.rules.relation import Relation, Term
+from timv_core.rules.rule_set import RuleSet
 from timv_core.series.category_series import CategorySeries
 from timv_core.series.clock import Clock
 from timv_core.series.correction import Correction
@@ -42,8 +44,6 @@ from timv_core.series.series_column import SeriesColumn
 from timv_core.series.series_model import SeriesModel
 from timv_core.series.traits import Traits
 from timv_core.series.valid_values import ValidValues
-
-Fields = dict[str, Any]
 
 CLASSES: dict[str, type] = {
     "Axis": Axis,
@@ -69,9 +69,15 @@ CLASSES: dict[str, type] = {
     "Reference": Reference,
     "Segment": Segment,
     "Start": Start,
-    "Tie": Tie,
     "TmiTree": TmiTree,
     "Trees": Trees,
+    # Rules
+    "Distances": Distances,
+    "Lookup": Lookup,
+    "Quantity": Quantity,
+    "Relation": Relation,
+    "RuleSet": RuleSet,
+    "Term": Term,
     # Series
     "CategorySeries": CategorySeries,
     "Clock": Clock,
@@ -91,15 +97,8 @@ _RENAMED_FIELDS = {
     "ColumnModel": {"proof": "evaluation"},
     "NeighbourModel": {"proof": "evaluation"},
 }
+_RETIRED = {"Tie"}  # the migration of the record that holds one reads its fields
 _STORED_NAMES = {kind: name for name, kind in CLASSES.items()}
-
-
-def _tie_with_sizes(stored: Fields) -> Fields:
-    """Format 1 did not count a tie's rows, but it asked for at least 20."""
-    return {"sizes": np.full(len(stored["low"]), 20.0)} | stored
-
-
-_MIGRATIONS: dict[str, Callable[[Fields], Fields]] = {"Tie": _tie_with_sizes}
 
 
 def stored_fields(name: str) -> dict[str, str]:
@@ -114,5 +113,7 @@ def as_stored(part: Any) -> tuple[str, Fields]:
 
 
 def from_stored(name: str, stored: Fields) -> Any:
-    stored, renamed = _MIGRATIONS.get(name, dict)(stored), _RENAMED_FIELDS.get(name, {})
+    if name in _RETIRED:
+        return stored
+    stored, renamed = MIGRATIONS.get(name, dict)(stored), _RENAMED_FIELDS.get(name, {})
     return CLASSES[name](**{renamed.get(key, key): value for key, value in stored.items()})

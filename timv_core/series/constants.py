@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from timv_core.compute.arrays import Indices
+from timv_core.compute.arrays import Flags, Indices
 from timv_core.data.columns import NamedSeries
 from timv_core.imputation.fills import Fills
 from timv_core.series.meaningful_gaps import gaps_mean_none
@@ -20,6 +20,9 @@ class Carried(NamedTuple):
     rows: Indices  # of the frame
     sources: Indices
     confidence: float
+
+    def only(self, chosen: Flags) -> Carried:
+        return Carried(self.rows[chosen], self.sources[chosen], self.confidence)
 
 
 def constancy(series: pd.Series, others: Iterable[pd.Series], line: Timeline) -> float | None:
@@ -40,17 +43,20 @@ def constancy(series: pd.Series, others: Iterable[pd.Series], line: Timeline) ->
     return float(1 - (changes.sum() + 1) / (is_pair.sum() + 2))
 
 
-def carry(
-    frame: NamedSeries, constants: dict[str, float], line: Timeline
-) -> tuple[dict[str, pd.Series], dict[str, Carried]]:
+def carry(frame: NamedSeries, constants: dict[str, float], line: Timeline) -> dict[str, Carried]:
+    return {
+        n: _carried(frame[n], line, chance) for n, chance in constants.items() if frame[n].hasnans
+    }
+
+
+def with_carried(frame: NamedSeries, carried: dict[str, Carried]) -> dict[str, pd.Series]:
     """Cells are copied and never converted, so they stay exact in any type."""
-    cells, found = {str(name): series for name, series in frame.items()}, {}
-    for name in (name for name in constants if cells[name].hasnans):
-        found[name] = rows, sources, _ = _carried(cells[name], line, constants[name])
-        taken = np.arange(len(line))
-        taken[rows] = sources
+    cells = {str(name): series for name, series in frame.items()}
+    for name in cells.keys() & carried.keys():
+        taken = np.arange(len(cells[name]))
+        taken[carried[name].rows] = carried[name].sources
         cells[name] = cells[name].take(taken).set_axis(cells[name].index)
-    return cells, found
+    return cells
 
 
 def _carried(series: pd.Series, line: Timeline, confidence: float) -> Carried:

@@ -6,9 +6,10 @@ import pandas as pd
 from timv_core.data.evaluation import Comparison
 from timv_core.imputation.comparison import compare_trials
 from timv_core.imputation.fill_model import FillModel
+from timv_core.imputation.table_fills import TableFills
 from timv_core.series.excerpt import excerpt
 from timv_core.series.masks import held_out_blocks, training_gaps
-from timv_core.series.series_model import SeriesModel, TableFills
+from timv_core.series.series_model import SeriesModel
 from timv_core.series.traits import Survey
 
 _COMPARED_ROWS = 60_000
@@ -30,7 +31,7 @@ def compare_on_series(
     trials = []
     for name, flags in zip(names, hidden, strict=True):
         rows, guesses = np.flatnonzero(flags & (blocks >= 0)), []
-        for filled in (f for f in found if name in f.estimated or name in f.carried):
+        for filled in (f for f in found if name in f.fills or name in f.carried):
             encoder = filled.encoding.columns[filled.encoding.names.index(name)]
             fills = filled.with_carried(name)
             guesses.append((encoder, fills.values[np.searchsorted(fills.rows, rows)]))

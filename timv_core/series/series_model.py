@@ -1,9 +1,8 @@
 """A table of entities over time: each gap is carried, or filled from its series or from its row."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
-from types import MappingProxyType
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -14,9 +13,12 @@ from timv_core.data.columns import NamedSeries
 from timv_core.data.encoding import Encoding
 from timv_core.data.evaluation import Evaluation
 from timv_core.imputation.fill_model import FillModel, content_seeds
-from timv_core.imputation.fills import Fills, tied
+from timv_core.imputation.fills import Fills
+from timv_core.imputation.table_fills import TableFills
+from timv_core.rules.rule_set import RuleSet
+from timv_core.rules.worksheet import RuledRows, Worksheet
 from timv_core.series.clock import Clock
-from timv_core.series.constants import Carried, alike_in_each_entity, carry
+from timv_core.series.constants import Carried, alike_in_each_entity, carry, with_carried
 from timv_core.series.context import Context
 from timv_core.series.excerpt import excerpt, wanted_rows
 from timv_core.series.inputs import as_trained, tamed, widened, without_unseen
@@ -28,29 +30,6 @@ from timv_core.series.series_column import SeriesColumn
 from timv_core.series.support import Support
 from timv_core.series.timeline import Timeline
 from timv_core.series.traits import Survey, Traits
-
-
-class TableFills(NamedTuple):
-    """Rows are those of the frame. A flat table has only the first three parts."""
-
-    cells: dict[str, pd.Series]  # the columns, with what was carried
-    encoding: Encoding  # with any categories that training never saw
-    estimated: dict[str, Fills]
-    carried: Mapping[str, Carried] = MappingProxyType({})
-    support: Mapping[str, Support] = MappingProxyType({})
-
-    def with_carried(self, name: str) -> Fills:
-        """The fills of all of an encoded column's gaps."""
-        parts = [self.estimated[name]] if name in self.estimated else []
-        if name in self.carried:
-            rows, _, confidence = self.carried[name]
-            place = self.encoding.names.index(name)
-            values = self.encoding.columns[place].encode(self.cells[name])[rows]
-            end = None if self.encoding.is_category[place] else values
-            chances, is_best = np.full(len(rows), confidence), np.ones(len(rows), bool)
-            parts.append(Fills(rows, values, chances, end, end, is_best))
-        fills = Fills.joined(parts)
-        return fills.only(np.argsort(fills.rows))
 
 
 @dataclass(frozen=True)
@@ -78,7 +57,7 @@ class SeriesModel:
             return cls(clock, traits, [], [], [])
         if len(survey.line) > (most := wanted_rows(len(encoding.columns))):
             survey = survey.of_rows(excerpt(survey.line, most).rows)
-        cells = carry(survey.cells, traits.constants, survey.line)[0]
+        cells = with_carried(survey.cells, carry(survey.cells, traits.constants, survey.line))
         values = tamed(encoding, without_unseen(encoding, cells))
         return cls(survey.clock, traits, *learn_series(survey, values, row_model, wanted, barred))
 
@@ -93,23 +72,32 @@ class SeriesModel:
         frame: NamedSeries,
         identities: Hashes | None = None,
         seed: int | None = None,
+        ruled: RuledRows | None = None,
     ) -> TableFills:
         """With a `seed`, estimates are drawn. Rows with no `identities` go by what they hold."""
         if identities is None:
             held = [self.clock.times(frame), *row_model.encoding.values(frame)]
             identities = content_seeds(held)
         line = self.clock.timeline(frame, identities)
-        cells, carried = carry(frame, self.traits.constants, line)
+        ruled = ruled or RuledRows(RuleSet(), {})
+        carried = carry(frame, self.traits.constants, line)
+        breaking = self._with_carried(ruled, carried).breaking(
+            {n: c.rows for n, c in carried.items()}
+        )
+        carried |= {name: carried[name].only(~flags) for name, flags in breaking.items()}
+        cells = with_carried(frame, carried)
         encoding = widened(row_model.encoding, cells)
         if not encoding.columns or not len(line):
-            return TableFills(cells, encoding, {}, carried)
-        values, places = encoding.values(cells), line.places
+            return TableFills(cells, encoding, {}, {}, carried)
+        sheet = Worksheet(self._with_carried(ruled, carried))
+        values, places = sheet.informed(encoding, encoding.values(cells)), line.places
         seeds = None if seed is None else pd.util.hash_array(identities + np.uint64(seed))
         ours = self._from_series(row_model.encoding, line, values, seeds)
         left = {name: np.isnan(values[model.column]) for name, model in row_model.by_name.items()}
         for name, (fills, _) in ours.items():
             left[name][fills.rows] = False
-        theirs = _from_rows(row_model, as_trained(row_model.encoding, values), left, seeds)
+        inputs = as_trained(row_model.encoding, values)
+        theirs = _from_rows(row_model, inputs, left, seeds)
         estimated, support = {}, {}
         for name in (name for name in left if name in ours or name in theirs):
             parts = [theirs[name]] if name in theirs else []
@@ -123,9 +111,10 @@ class SeriesModel:
             is_too_far = ours[name][1][at] if name in ours else np.zeros(len(at), bool)
             support[name] = Support.of(line, np.isnan(own), at, ~left[name][fills.rows], is_too_far)
             estimated[name] = fills
-        return TableFills(
-            cells, encoding, self._tied(row_model, values, estimated), carried, support
-        )
+        fills_of, rulings = sheet.settled(encoding, inputs, estimated, seeds)
+        for name in support.keys() & rulings.keys():
+            support[name] = support[name].at(estimated[name].rows, fills_of[name].rows)
+        return TableFills(cells, encoding, fills_of, rulings, carried, support)
 
     def sources(
         self, row_model: FillModel, frame: NamedSeries, identities: Hashes, row: int, name: str
@@ -137,20 +126,12 @@ class SeriesModel:
         found = panel.nearest_known(0, line.places[row], self.profiles[column].peers)
         return {relation: int(line.rows[place]) for relation, place in found.items()}
 
-    def _tied(
-        self, row_model: FillModel, values: list[Floats], estimated: dict[str, Fills]
-    ) -> dict[str, Fills]:
-        """A tie holds a number to its training range, which a series soon leaves."""
-        fills = {row_model.by_name[name].column: found for name, found in estimated.items()}
-        leaders = [column.column for column in self.columns]
-        names, traits = row_model.encoding.names, self.traits
-        drifting = (
-            np.isin(names, [*traits.serial, *traits.rising]) & ~row_model.encoding.is_category
-        )
-        ties = (tie for tie in row_model.ties if tie.leader in leaders and tie.follower in fills)
-        for tie in (tie for tie in ties if not drifting[tie.follower]):
-            fills[tie.follower] = tied(tie, fills, values[tie.leader])
-        return dict(zip(estimated, fills.values(), strict=True))
+    def _with_carried(self, ruled: RuledRows, carried: dict[str, Carried]) -> RuledRows:
+        """What was carried is known to the rules. They fill no entity and no time."""
+        cells, blocked = with_carried(ruled.cells, carried), dict(ruled.blocked)
+        for name in cells.keys() & self.clock.columns:
+            blocked[name] = blocked.get(name, False) | cells[name].isna().to_numpy()
+        return RuledRows(ruled.rules, cells, blocked)
 
     def _from_series(
         self, encoding: Encoding, line: Timeline, values: list[Floats], seeds: Hashes | None

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from timv_core.compute.arrays import Flags, Floats, Indices
+from timv_core.compute.arrays import Flags, Floats, Indices, realigned
 from timv_core.series.timeline import NO_ROW, Timeline, anchors
 
 
@@ -28,5 +28,6 @@ class Support(NamedTuple):
         is_enclosed = (previous != NO_ROW) & ((following != NO_ROW) | (not line.look_ahead))
         return cls(from_series, is_too_far, is_enclosed, np.round(end - start + 1).clip(min=1))
 
-    def only(self, chosen: Flags) -> Support:
-        return Support(*(part[chosen] for part in self))  # type: ignore[arg-type]
+    def at(self, rows: Indices, wanted: Indices) -> Support:
+        """From the estimates' rows to others. A gap with no estimate owes the series nothing."""
+        return Support(*(realigned(part, rows, wanted, 0) for part in self))

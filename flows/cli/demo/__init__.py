@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 from sqlalchemy import URL, Engine, NullPool, create_engine, inspect
 
-from timv.tasks.report.summary import Sheet
+from timv.tasks.report.sheet import Sheet
 
 _CONFIG = """\
 [source]

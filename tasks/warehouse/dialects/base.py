@@ -127,6 +127,10 @@ class Dialect:
     def use_utc(self, session: Executor) -> None:
         """For the rest of the session, if a value could change on its way through local time."""
 
+    def local_times(self, session: Executor, columns: list[Column]) -> list[str]:
+        """The columns whose instants are shown in a local time, with no offset to tell which."""
+        return []
+
     def try_lock(self, session: Executor, name: str, held: ExitStack) -> bool:
         """Take a lock that dies with the connection, or with `held`. The name is hexadecimal."""
         raise NotImplementedError

@@ -103,6 +103,11 @@ class MySQL(Dialect):
         # An expression takes a TIMESTAMP through local time, where one autumn hour comes twice.
         session.run("SET SESSION time_zone = '+00:00'")
 
+    def local_times(self, session: Executor, columns: list[Column]) -> list[str]:
+        names = [column.name for column in columns if column.plain.startswith("timestamp")]
+        days = (f"UNIX_TIMESTAMP('2025-{month}-01') % 86400" for month in ("01", "07"))
+        return names if names and session.value(f"SELECT {' + '.join(days)}") else []
+
     def try_lock(self, session: Executor, name: str, held: ExitStack) -> bool:
         # A lock's name holds for the whole server, and has at most 64 characters.
         words = f"{self.url.database}.timv.{int(name, 16)}".encode()

@@ -16,6 +16,7 @@ from timv.schemas.table import Column
 from timv.tasks.warehouse.cells import Cells
 from timv.tasks.warehouse.connection import Session
 from timv.tasks.warehouse.counting import count_values, take_census
+from timv.tasks.warehouse.rule_sql import RuleSql, contradicted_keys
 from timv.tasks.warehouse.sql import Query, Sql, cell, flag, groups, rows_of, same
 from timv.tasks.warehouse.staging.scratch import IS_STALE, LOST, Scratch
 
@@ -24,12 +25,13 @@ _COMPARED_TOGETHER = 400  # each takes three columns, and a PostgreSQL join hold
 Count = tuple[str, int, int]  # what was counted, how many there are, and how many there should be
 
 
-def audit_run(scratch: Scratch, tally: Tally) -> None:
+def audit_run(scratch: Scratch, tally: Tally, suspended: set[str]) -> None:
     with scratch.warehouse.session() as session:
-        audit_inputs(session, scratch, tally)
+        audit_inputs(session, scratch, tally, suspended)
 
 
-def audit_inputs(session: Session, scratch: Scratch, tally: Tally) -> None:
+def audit_inputs(session: Session, scratch: Scratch, tally: Tally, suspended: set[str]) -> None:
+    """The fills need not obey the rules that are `suspended`."""
     snapshot = scratch.snapshot
     copies = [("rows are staged", session.count(scratch.copy), snapshot.staged.rows)]
     if snapshot.incremental:
@@ -41,6 +43,7 @@ def audit_inputs(session: Session, scratch: Scratch, tally: Tally) -> None:
     _require(copies)
     _require(_rows(session, scratch, tally))
     _require(_gaps(session, scratch, tally))
+    _require(_rules(session, scratch, tally, suspended))
 
 
 def audit_output(session: Session, scratch: Scratch, tally: Tally) -> tuple[int, int]:
@@ -164,6 +167,28 @@ def _gaps(session: Session, scratch: Scratch, tally: Tally) -> Iterator[Count]:
         yield f"NULLs of {name!r} have a reason", explained[place], gaps[name] - fills
         outside = patch["below", name] + patch["above", name]
         yield f"fills of {name!r} are outside its min and max", outside, 0
+
+
+def _rules(
+    session: Session, scratch: Scratch, tally: Tally, suspended: set[str]
+) -> Iterator[Count]:
+    """No row breaks a rule in which it has a fill."""
+    snapshot, asked = scratch.snapshot, {}
+    filled = {name for name in scratch.patched if tally.column(name).filled}
+    rules = [r for r in snapshot.rules if r.name not in suspended and filled & {*r.columns}]
+    if not rules:
+        return
+    cells, marks = scratch.filled_rows(name for rule in rules for name in rule.columns)
+    published, observed = (RuleSql(own, snapshot.rule_columns) for own in (cells, scratch.whole))
+    for rule in rules:
+        has_a_fill = or_(*(marks[name] for name in rule.columns if name in marks))
+        if rule.is_table:
+            keys = contradicted_keys(rule, observed, published, has_a_fill).subquery("k")
+            yield f"keys have a fill that breaks the rule {rule.name}", session.count(keys), 0
+        else:
+            asked[rule.name] = flag(has_a_fill & published.is_broken(rule))
+    for name, count in count_values(session, asked, rows_of(cells.rows)).items():
+        yield f"filled rows break the rule {name}", count, 0
 
 
 def _count_fills(session: Session, scratch: Scratch) -> Counter[tuple[str, str]]:

@@ -2,7 +2,6 @@
 
 from sqlalchemy import case, select
 
-from timv.schemas.run import TABLES_FORMAT
 from timv.schemas.snapshot import Snapshot
 from timv.schemas.table import CONTENT_KEY, Shape
 from timv.tasks.warehouse.connection import Session
@@ -12,9 +11,9 @@ from timv.tasks.warehouse.sql import Query, cell, same
 # In the view's order. A view can gain columns only at its end.
 FILLS_COLUMNS = (
     *("column_name", "fill", "reason", "method", "confidence", "low", "high", "original"),
-    *("model_version", "guess"),
+    *("model_version", "guess", "rule"),
 )
-_NOTE_TEXTS = "column_name", "reason", "method", "model_version"
+_NOTE_TEXTS = "column_name", "reason", "method", "model_version", "rule"
 
 
 def fills_key(shape: Shape) -> list[str]:
@@ -25,10 +24,17 @@ def fills_key(shape: Shape) -> list[str]:
     ]
 
 
+def shown_columns(session: Session, tables: Tables) -> list[str]:
+    """A view of an older format lacks the last ones."""
+    return [column.name for column in session.describe(tables.fills)]
+
+
 def define_fills_view(session: Session, tables: Tables, snapshot: Snapshot) -> None:
     dialect, view, previous = session.dialect, tables.fills, snapshot.previous
     if session.exists(tables.notes):
         dialect.make_private(session, tables.notes)
+        if "rule" not in {column.name for column in session.describe(tables.notes)}:
+            dialect.add_column(session, tables.notes, "rule", dialect.text_type)
     else:
         types = {"generation": "INTEGER", "note": "INTEGER"}
         types |= dict.fromkeys(_NOTE_TEXTS, dialect.text_type)
@@ -37,9 +43,12 @@ def define_fills_view(session: Session, tables: Tables, snapshot: Snapshot) -> N
     has_same_key = previous and previous.gaps_table == tables.gaps(snapshot.shape).name
     if not session.exists(view):
         dialect.create_view(session, view, query)
-    elif previous and has_same_key and previous.format == TABLES_FORMAT:
         return
-    elif has_same_key and dialect.replaces_views:  # this keeps the views that stand on it
+    present, wanted = shown_columns(session, tables), list(query.selected_columns.keys())
+    if has_same_key and present == wanted:
+        return
+    # Replacing it keeps the views that stand on it.
+    if has_same_key and dialect.replaces_views and present == wanted[: len(present)]:
         dialect.create_view(session, view, query, replace=True)
     else:
         grants = dialect.grants(session, view)

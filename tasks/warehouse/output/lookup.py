@@ -12,7 +12,7 @@ from timv.schemas.table import KNN_COLUMNS, Column, Role, Shape
 from timv.tasks.warehouse.cells import Cells
 from timv.tasks.warehouse.connection import Session
 from timv.tasks.warehouse.output.definitions import REJECT_REASON
-from timv.tasks.warehouse.output.fills_view import fills_key
+from timv.tasks.warehouse.output.fills_view import fills_key, shown_columns
 from timv.tasks.warehouse.output.tables import Tables
 from timv.tasks.warehouse.reading import Rows, Selection
 from timv.tasks.warehouse.source.sampling import threshold
@@ -28,7 +28,8 @@ class PublishedGap(NamedTuple):
     low: float | None
     high: float | None
     original: str | None
-    guess: str | None = None  # not in tables of format 1
+    guess: str | None = None  # these two are not in tables of format 1
+    rule: str | None = None
 
 
 def published_cells(session: Session, shape: Shape, run: PublishedRun) -> Cells:
@@ -47,26 +48,23 @@ def has_key(
 
 
 def look_up(
-    session: Session, shape: Shape, roles: dict[str, Role], run: PublishedRun, key: list[str]
+    session: Session, selection: Selection, run: PublishedRun, key: list[str]
 ) -> tuple[Rows, list[PublishedGap], dict[str, object]]:
-    """The row as the models saw it, its gaps, and its KNN scores."""
-    tables, cells = Tables(session.dialect), published_cells(session, shape, run)
+    """The row as the models saw it, its gaps, and its KNN scores. It is of `published_cells`."""
+    tables, cells, shape = Tables(session.dialect), selection.cells, selection.cells.shape
     key_names = [column.name for column in shape.key_columns]
 
     def with_key(rows: FromClause, names: list[str], *selected: str) -> Query:
         found = select(*(cell(rows, name) for name in selected)).select_from(rows)
         return found.where(has_key(cells, key, rows, names))
 
-    selection = Selection(cells)
-    for column in shape.columns:
-        if roles[column.name].use != "passed":
-            selection.add_values(column, roles[column.name])
     row = selection.read(session, with_key(cells.rows, key_names))
     if not len(row):
         if shape.key and (why := session.rows(with_key(tables.rejects, key_names, REJECT_REASON))):
             raise TimvError(f"that row was rejected: {why[0][0]}")
         raise TimvError("no published row has that key")
-    fields = PublishedGap._fields[:-1] if run.format == 1 else PublishedGap._fields
+    shown = shown_columns(session, tables)
+    fields = [name for name in PublishedGap._fields if name in shown]
     listing = session.rows(with_key(tables.fills, fills_key(shape), *fields))
     places = {name: place for place, name in enumerate(run.column_types)}
     gaps = sorted((PublishedGap(*gap) for gap in listing), key=lambda gap: places[gap.column_name])
@@ -97,13 +95,19 @@ def sample_published(
     for name, role in roles.items():
         selection.add_values(shape.by_name[name], role)
     row_hash = cells.hash_of(shape.key_columns if shape.key else shape.columns)
-    chosen = rows_of(cells.rows, row_hash < threshold(share))
-    if shape.key:
-        fills, pairs = tables.fills.alias("f"), zip(fills_key(shape), shape.key, strict=True)
-        is_same_row = (cell(fills, theirs) == cell(cells.rows, ours) for theirs, ours in pairs)
-        gap = cell(fills, "column_name")
-        chosen = chosen.outerjoin(fills, and_(*is_same_row, gap == observed)).where(gap.is_(None))
+    chosen = rows_that_observe(cells, [observed]).where(row_hash < threshold(share))
     return selection.read(session, chosen)
+
+
+def rows_that_observe(cells: Cells, names: list[str]) -> Query:
+    """Of the output, the rows in which none of those columns was a gap. With no key, all rows."""
+    shape, fills = cells.shape, Tables(cells.dialect).fills.alias("f")
+    if not shape.key:
+        return rows_of(cells.rows)
+    pairs = zip(fills_key(shape), shape.key, strict=True)
+    is_same_row = (cell(fills, theirs) == cell(cells.rows, ours) for theirs, ours in pairs)
+    gap = cell(fills, "column_name")
+    return rows_of(cells.rows, gap.is_(None)).outerjoin(fills, and_(*is_same_row, gap.in_(names)))
 
 
 def _equals(cells: Cells, raw: Sql, column: Column, typed: str) -> Sql:

@@ -30,7 +30,7 @@ def publish_run(scratch: Scratch, run: PublishedRun, notes: pd.DataFrame) -> lis
         dialect.analyse(session, scratch.patch, scratch.scores, scratch.rejected, scratch.gaps)
     with scratch.warehouse.session(writes=True) as session:
         dialect.use_utc(session)
-        audit_inputs(session, scratch, run.tally)
+        audit_inputs(session, scratch, run.tally, run.suspended)
         warnings = define_tables(session, tables, snapshot)
         add_run(session, run)
         if snapshot.incremental:

@@ -44,7 +44,7 @@ def source_constraints(session: Session, columns: list[Column], key: list[str]) 
             elif keyword == "AS" and column:
                 generated.append(column)
                 agrees = sqlalchemy.column(column) == verbatim(group.sql)
-                checks.append(Check(sql=dialect.render(agrees), columns=mentioned))
+                checks.append(Check(sql=dialect.render(agrees), columns=mentioned, computes=column))
             elif keyword == "COLLATE" and column and dialect.loose_types:
                 collations[column] = group.sql
             elif keyword in ("UNIQUE", "PRIMARY KEY"):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from sqlalchemy import FromClause, TableClause, column, func, literal, select, union_all
 
 from timv.schemas.census import Census
+from timv.schemas.rule_records import RuleColumn, RuleTest
 from timv.schemas.run import PublishedRun
 from timv.schemas.series import NeighbourRows, Series
 from timv.schemas.snapshot import IrregularColumns
@@ -21,6 +22,7 @@ from timv.tasks.warehouse.staging.context_rows import (
     numbered_in_tiles,
     plan_batches,
 )
+from timv.tasks.warehouse.staging.lookup_changes import rows_to_look_up_again
 from timv.tasks.warehouse.staging.scratch import CHANGE, IS_STALE, Change
 
 
@@ -31,6 +33,7 @@ class Copied(NamedTuple):
     replaced_rows: int
     refilled_rows: int
     batches: dict[range, NeighbourRows]
+    has_whole_copy: bool
 
 
 def is_intact(session: Session, previous: PublishedRun) -> bool:
@@ -48,6 +51,8 @@ def copy_source(
     *,
     conditions: dict[str, str],
     series: Series | None,
+    rules: list[RuleTest],
+    rule_columns: dict[str, RuleColumn],
     batch_rows: int,
     published_rows: int,
     incremental: bool,
@@ -56,12 +61,19 @@ def copy_source(
     dialect, shape, tables = session.dialect, source.shape, Tables(session.dialect)
     copy, changes = (tables.scratch(run_id, part) for part in ("stage", "changes"))
     chosen, replaced, refilled = source, published_rows, 0
+    lookups = [rule for rule in rules if rule.is_table]
+    # Unchanged rows inform the fills too, and must be of the same moment.
+    has_whole_copy = incremental and bool(series or lookups)
     if incremental:
-        if series:  # unchanged rows inform the fills too, and must be of the same moment
+        if has_whole_copy:
             source = _copy_whole(session, tables.scratch(run_id, "whole"), source, series)
         _copy_changes(session, changes, source)
+        if lookups and session.count(changes):
+            again = rows_to_look_up_again(source, changes, lookups, rule_columns)
+            refilled = _add_affected(session, changes, source, again)
         if series:
-            refilled = _add_affected(session, changes, source, series)
+            again = affected_rows(source, changes, series)
+            refilled = _add_affected(session, changes, source, again)
         chosen = Cells(
             dialect, shape, rows_of(changes, column(CHANGE) != int(Change.STALE)).subquery()
         )
@@ -79,7 +91,7 @@ def copy_source(
         context = tables.scratch(run_id, "context")
         _copy_numbered(session, context, context_rows(whole, copy, series, incremental))
         batches = plan_batches(session, copy, context, batch_rows)
-    return Copied(staged, census, irregular, replaced, refilled, batches)
+    return Copied(staged, census, irregular, replaced, refilled, batches, has_whole_copy)
 
 
 def _equal_batches(rows: int, size: int) -> dict[range, NeighbourRows]:
@@ -113,11 +125,11 @@ def _copy_numbered(session: Session, target: TableClause, rows: Query) -> None:
     session.dialect.analyse(session, target)
 
 
-def _copy_whole(session: Session, whole: TableClause, source: Cells, series: Series) -> Cells:
-    tables = Tables(session.dialect)
-    tables.create_copy(
-        session, whole, select(*source.all_raw, *_labelled(placement(source, series)))
-    )
+def _copy_whole(
+    session: Session, whole: TableClause, source: Cells, series: Series | None
+) -> Cells:
+    tables, place = Tables(session.dialect), placement(source, series) if series else {}
+    tables.create_copy(session, whole, select(*source.all_raw, *_labelled(place)))
     tables.index_key(session, whole, source.shape)
     session.dialect.analyse(session, whole)
     return Cells(session.dialect, source.shape, whole)
@@ -147,11 +159,10 @@ def _copy_changes(session: Session, changes: TableClause, source: Cells) -> None
     dialect.analyse(session, changes)
 
 
-def _add_affected(session: Session, changes: TableClause, whole: Cells, series: Series) -> int:
+def _add_affected(session: Session, changes: TableClause, whole: Cells, rows: Query) -> int:
+    """Return how many there are so far."""
     refilled = int(Change.REFILLED)
-    rows = affected_rows(whole, changes, series).with_only_columns(
-        literal(refilled), *whole.all_raw
-    )
+    rows = rows.with_only_columns(literal(refilled), *whole.all_raw)
     session.run(insert_from(changes, [CHANGE, *whole.shape.by_name], rows))
     session.dialect.analyse(session, changes)
     return session.count(changes, column(CHANGE) == refilled)

@@ -1,5 +1,6 @@
 """A run's working tables, which its batches read and write."""
 
+from collections.abc import Iterable
 from enum import IntEnum
 from functools import partial
 from typing import Any
@@ -8,12 +9,14 @@ import pandas as pd
 from sqlalchemy import FromClause, TableClause, column, func, or_, select, tuple_
 
 from timv.schemas.errors import SnapshotLost
+from timv.schemas.rule_records import RuleTest
 from timv.schemas.snapshot import Snapshot
 from timv.schemas.table import ROW_NUMBER, Check, Column
 from timv.tasks.warehouse.cells import Cells
 from timv.tasks.warehouse.connection import Session, Warehouse
 from timv.tasks.warehouse.output.tables import Tables, gaps_key
 from timv.tasks.warehouse.reading import Rows, Selection
+from timv.tasks.warehouse.rule_sql import RuleSql
 from timv.tasks.warehouse.sql import Query, Sql, cell, flag, insert_row, rows_of, same, verbatim
 
 LOST = "the database lost this run's copy of the source"
@@ -50,6 +53,11 @@ class Scratch:
         is_staged = snapshot.incremental or snapshot.dry_run
         self.gaps = named("gaps") if is_staged else self.tables.gaps(snapshot.shape)
         self.cells = Cells(self.dialect, snapshot.shape, self.copy, snapshot.irregular)
+        # All of the source's rows, which a full run has in its copy
+        self.whole = self.cells
+        if snapshot.incremental:
+            rows = named("whole") if snapshot.has_whole_copy else self.dialect.source()
+            self.whole = Cells(self.dialect, snapshot.shape, rows)
         # The patch's name for each column that has gaps and may be filled.
         self.patched = {
             name: f"c{place}"
@@ -117,6 +125,24 @@ class Scratch:
         clean, fill = self.cells.clean(column), self.fill_of(column)
         return clean if fill is None else func.coalesce(clean, fill)
 
+    def filled_rows(self, names: Iterable[str], *conditions: Sql) -> tuple[Cells, dict[str, Sql]]:
+        """The rows that have a fill, as they are published, and whether each column has one."""
+        shape, rows = self.snapshot.shape, self.cells.rows
+        columns = [shape.by_name[name] for name in dict.fromkeys(names)]
+        fills = {c.name: fill for c in columns if (fill := self.fill_of(c)) is not None}
+        marks = [
+            flag(fill.is_not(None)).label(f"timv_{self.patched[n]}") for n, fill in fills.items()
+        ]
+        filled = (
+            select(
+                cell(rows, ROW_NUMBER), *(self.completed(c).label(c.name) for c in columns), *marks
+            )
+            .select_from(rows.join(self._patch, self._is_same_row(self._patch)))
+            .where(*conditions)
+        )
+        cells = Cells(self.dialect, shape, filled.subquery(), self.snapshot.irregular)
+        return cells, {n: cell(cells.rows, m.name) == 1 for n, m in zip(fills, marks, strict=True)}
+
     def is_stale(self, key: list[str]) -> Sql:
         """Whether this run replaces a published row, whose key's columns have those names."""
         stale: Query = select(*map(column, self.snapshot.shape.key)).select_from(self.changes)
@@ -165,7 +191,18 @@ class Scratch:
             .where(_is_in(batch, rows))
             .subquery(self.snapshot.dataset.source.table or "source")  # a check may name its table
         )
-        breaks = [~verbatim(check.sql) for check in checks]
+        return self._tried(filled, [~verbatim(check.sql) for check in checks], batch, patch)
+
+    def broken_rules(self, rules: list[RuleTest], batch: range, patch: pd.DataFrame) -> list[Any]:
+        """The same for rules."""
+        names = (name for rule in rules for name in rule.columns)
+        cells, _ = self.filled_rows(names, _is_in(batch, self.cells.rows))
+        sql = RuleSql(cells, self.snapshot.rule_columns)
+        return self._tried(cells.rows, list(map(sql.is_broken, rules)), batch, patch)
+
+    def _tried(
+        self, filled: FromClause, breaks: list[Sql], batch: range, patch: pd.DataFrame
+    ) -> list[Any]:
         with self.warehouse.session(writes=True, trial=True) as session:
             if self._is_uploaded(session, "fill", batch):  # by an earlier try
                 session.run(self.patch.delete().where(_is_in(batch, self.patch)))

@@ -47,9 +47,10 @@ def test_the_same_kind_of_frame_comes_back_filled(make):
     assert type(filled) is type(data)
     assert filled.schema == data.schema
     before, after = (pa.table(frame).to_pydict() for frame in (data, filled))
-    assert [name for name, cells in after.items() if None in cells] == ["day", "tags"]
+    assert [name for name, cells in after.items() if None in cells] == ["tags"]
     for name, cells in before.items():
         assert all(old in (None, new) for old, new in zip(cells, after[name], strict=True)), name
+    assert after["day"] == [date(2020, 1, 1 + i % 3) for i in range(300)]
     assert after["level"] == ["low", "mid", "high"] * 100
 
 
@@ -74,7 +75,7 @@ def test_arrow_columns_inside_pandas_are_filled():
     frame = arrow_table().to_pandas(types_mapper=pd.ArrowDtype)
     filled = Imputer().fit_transform(frame)
     assert filled.dtypes.equals(frame.dtypes)
-    assert filled.columns[filled.isna().any()].tolist() == ["day", "tags"]
+    assert filled.columns[filled.isna().any()].tolist() == ["tags"]
 
 
 def test_a_lazy_frame_is_refused():

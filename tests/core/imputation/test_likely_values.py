@@ -58,13 +58,13 @@ def test_sentinels_are_kept_and_teach_nothing():
     assert np.array_equal(fills["height"].values, blanked["height"].values)
 
 
-def test_a_tie_is_as_sure_as_its_evidence():
+def test_a_lookup_is_as_sure_as_its_evidence():
     confidences = []
     for rows in (100, 5000):
         city = pd.Series(np.arange(rows) % 4).map(dict(enumerate("abcd")))
         frame = pd.DataFrame(
             {"city": city, "land": city.map(dict(zip("abcd", "xxyy", strict=True)))}
         )
-        model = Imputer(snap=True).fit(frame).model_
-        confidences.append(model.ties[0].probability(np.zeros(1))[0])
-    assert confidences == pytest.approx([26 / 27, 1251 / 1252])
+        gappy = frame.assign(land=frame["land"].mask(frame.index == 0))
+        confidences.append(Imputer().fit(frame).fills(gappy)["confidence"].item())
+    assert confidences == pytest.approx([101 / 102, 5001 / 5002])

@@ -17,8 +17,11 @@ ROWS = pd.read_csv(FORMAT_1 / "rows.csv")
 @pytest.mark.parametrize("name", ["auto", "knn"])
 def test_an_imputer_of_format_1_gives_the_same_fills(name):
     fills = pd.read_csv(StringIO(Imputer.load(FORMAT_1 / name).fills(ROWS).to_csv(index=False)))
-    same = ["row", "column", "fill", "method"]
-    pd.testing.assert_frame_equal(fills[same], pd.read_csv(FORMAT_1 / f"{name}.csv")[same])
+    same, stored = ["row", "column", "fill", "method"], pd.read_csv(FORMAT_1 / f"{name}.csv")
+    if name == "auto":  # its tie of city and country is now a rule, which says so
+        is_tied = (stored["column"] == "country") & ROWS["city"].notna()[stored["row"]].array
+        stored.loc[is_tied, "method"] = "lookup"
+    pd.testing.assert_frame_equal(fills[same], stored[same])
 
 
 def test_imvs_files_of_format_1_give_the_same_fills():
@@ -27,6 +30,6 @@ def test_imvs_files_of_format_1_give_the_same_fills():
 
 
 def test_renaming_a_field_does_not_change_the_format():
-    """A new field goes into stored_fields.json too. No name ever leaves it."""
+    """A new field goes into stored_fields.json too. A name leaves it only with a migration."""
     known = json.loads(Path(__file__).with_name("stored_fields.json").read_text())
     assert {name: " ".join(stored_fields(name)) for name in CLASSES} == known

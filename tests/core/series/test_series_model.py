@@ -231,7 +231,8 @@ def test_a_time_that_means_nothing_costs_no_accuracy():
     frame = pd.DataFrame({"n": range(4000), "a": a, "b": b, "c": a * b})
     gappy = frame.assign(c=frame["c"].mask(random.random(4000) < 0.1))
     flat, timed = (
-        (Imputer(time=time).fit_transform(gappy) - frame)["c"].abs().sum() for time in (None, "n")
+        (Imputer(time=time, rules=None).fit_transform(gappy) - frame)["c"].abs().sum()
+        for time in (None, "n")
     )
     assert timed < 1.1 * flat
 

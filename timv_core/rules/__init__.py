@@ -1,0 +1,1 @@
+"""Rules between the columns of a row. Start at rule_set.py."""

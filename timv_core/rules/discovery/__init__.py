@@ -1,0 +1,1 @@
+"""Finding the rules that a table obeys. Start at finder.py."""

@@ -1,0 +1,201 @@
+"""A table's rules: those that were stated, and those that its rows show."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from itertools import permutations
+from types import MappingProxyType
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from timv_core.compute.arrays import Flags, Floats
+from timv_core.data.columns import CategoryEncoder, NamedSeries, inferred
+from timv_core.data.encoding import Encoding
+from timv_core.data.options import MAX_CATEGORIES
+from timv_core.rules.discovery.cases import find_bands, find_cases
+from timv_core.rules.discovery.dependencies import find_tables
+from timv_core.rules.discovery.equations import find_equations, holds_exactly
+from timv_core.rules.discovery.orders import find_orders
+from timv_core.rules.lookup_rule import Lookup
+from timv_core.rules.network import Operand
+from timv_core.rules.parsing import Dependency, Formula, Statement, UnusableRule, parse_rule
+from timv_core.rules.quantity import Quantity
+from timv_core.rules.relation import Relation
+from timv_core.rules.rule import Origin
+from timv_core.rules.rule_set import AnyRule, RuleSet, with_new_labels
+from timv_core.rules.stating import as_rule, name_of
+from timv_core.series.traits import Survey
+
+_JUDGED_ROWS = 30_000  # for all but lookups, whose keys may seldom repeat
+_FEWEST_FOR_A_GRID = 30
+_LABEL_KINDS = ("string", "integer", "decimal", "time", "timedelta", "timedelta64")
+
+
+class Written(NamedTuple):
+    statement: Statement
+    name: str
+    origin: Origin
+
+
+def subject(rule: AnyRule | Statement) -> tuple[object, ...]:
+    """What a rule is about. It is the same however the rule is written."""
+    if isinstance(rule, Lookup | Dependency):
+        return frozenset(rule.keys), rule.column
+    return frozenset(rule.columns), rule.is_order if isinstance(
+        rule, Formula
+    ) else not rule.is_equation
+
+
+class RuleFinder:
+    def __init__(
+        self,
+        cells: NamedSeries,
+        encoding: Encoding,
+        blocked: Mapping[str, Flags] = MappingProxyType({}),
+        declared: Mapping[str, int] = MappingProxyType({}),
+    ) -> None:
+        """No rule is learned from `blocked` cells. A type may have `declared` steps in a unit."""
+        self.declared = declared
+        self.cells, self.encoding, self.blocked = cells, encoding, blocked
+        self.rules: list[AnyRule] = []
+        encoders = {encoder.name: encoder for encoder in encoding.columns}
+        self.operands: dict[str, Operand] = {}
+        self.numbers: dict[str, Floats] = {}
+        for name, series in ((str(name), series) for name, series in cells.items()):
+            encoder = encoders.get(name)
+            usable = series[~blocked[name]] if name in blocked else series
+            if (
+                operand := encoder
+                if isinstance(encoder, CategoryEncoder)
+                else _operand(name, usable)
+            ):
+                self.operands[name], values = with_new_labels(operand, series)
+                self.numbers[name] = np.where(blocked.get(name, False), np.inf, values)
+
+    def state(self, written: Written) -> AnyRule:
+        """Raises `UnusableRule`."""
+        self._refine(written.statement.columns)
+        rule = as_rule(*written, self.operands, self.numbers)
+        if written.origin != "stated" and rule.broken:
+            raise UnusableRule("the database computes it in another way than it reads")
+        self.rules.append(rule)
+        return rule
+
+    def state_text(self, text: str, names: Collection[str]) -> None:
+        """A user's rule, on a table with those columns."""
+        try:
+            statements = parse_rule(text, names)
+            for statement in statements:
+                name = text.strip() if len(statements) == 1 else name_of(statement)
+                self.state(Written(statement, name, "stated"))
+        except UnusableRule as reason:
+            raise UnusableRule(f"the rule {text[:200]!r} cannot be used: {reason}") from None
+
+    def find(
+        self,
+        names: Collection[str],
+        unwanted: Iterable[Statement] = (),
+        survey: Survey | None = None,
+    ) -> None:
+        """Among those columns."""
+        own = [self.operands[name] for name in self.operands if name in names]
+        if len(own) < 2:
+            return
+        taken = {subject(rule) for rule in (*self.rules, *unwanted)}
+
+        def keep(found: Iterable[AnyRule]) -> None:
+            self.rules += [rule for rule in found if subject(rule) not in taken]
+
+        order = np.random.default_rng(0).permutation(len(self.numbers[own[0].name]))
+        numbers = {name: values[order] for name, values in self.numbers.items()}
+        some = {name: values[:_JUDGED_ROWS] for name, values in numbers.items()}
+        quantities = [q for q in own if isinstance(q, Quantity) and q.low < q.high]
+        equations = find_equations(quantities, some, [r for r in self._relations if r.is_equation])
+        keep(found for found in equations if holds_exactly(found, self.operands, self.cells))
+        keep(find_orders(quantities, some, self._relations))
+        related = {name for rule in self._relations for name in rule.columns}
+        for name in (q.name for q in quantities if q.is_wide and q.name not in related):
+            if labels := _labels(name, self.cells[name]):
+                self.operands[name], self.numbers[name] = labels, labels.encode(self.cells[name])
+                numbers[name] = self.numbers[name][order]
+                some[name] = numbers[name][:_JUDGED_ROWS]
+        own = [o for o in (self.operands[o.name] for o in own) if not getattr(o, "is_wide", False)]
+        # A table would copy from later rows, and a series carries its constants with more care.
+        if not survey or survey.clock.look_ahead:
+            carried = survey.traits.constants if survey else {}
+            tables = (t for t in find_tables(own, numbers) if t.column not in carried)
+            keep(table for table in tables if not self._is_solved(table))
+        # A series soon leaves any range that it has had.
+        drifting = {*survey.traits.serial, *survey.traits.rising} if survey else set()
+        keep(
+            find_bands(
+                [o for o in own if not (isinstance(o, Quantity) and o.name in drifting)],
+                some,
+                self._covered,
+            )
+        )
+        undated = [operand for operand in own if not getattr(operand, "is_date", False)]
+        keep(find_cases(undated, some, self._covered))
+
+    def rule_set(self, also: Collection[str] = ()) -> RuleSet:
+        """With the columns that its rules read, and those too."""
+        read = {*also, *(name for rule in self.rules for name in rule.columns)}
+        return RuleSet([own for name, own in self.operands.items() if name in read], self.rules)
+
+    def _refine(self, names: list[str]) -> None:
+        """A few values may be round by chance, so they take the places of those beside them."""
+        own = [
+            o for n in names if isinstance(o := self.operands.get(n), Quantity) and not o.is_date
+        ]
+        for quantity in own:
+            is_float = inferred(self.cells[quantity.name]) != "integer"
+            if (
+                is_float
+                and quantity.steps
+                and self.cells[quantity.name].count() < _FEWEST_FOR_A_GRID
+            ):
+                steps = min(max(o.steps for o in own), self.declared.get(quantity.name, np.inf))
+                self.operands[quantity.name] = replace(
+                    quantity, steps=max(int(steps), quantity.steps)
+                )
+
+    def _is_solved(self, table: Lookup) -> bool:
+        """Whether an equation ties the value to the key, which then settles it only by luck.
+
+        A whole number may still settle two parts, as a clock time does its hour and its minute.
+        """
+        amounts = [key for key in table.keys if getattr(self.operands[key], "steps", 1) > 1]
+        for equation in (rule for rule in self._relations if rule.is_equation):
+            own = {*equation.columns}
+            if own >= {*table.columns} and (len(own) == 2 or len(table.keys) == 2):
+                return True
+            if table.column in own and own.intersection(amounts):
+                return True
+        return False
+
+    @property
+    def _relations(self) -> list[Relation]:
+        return [rule for rule in self.rules if isinstance(rule, Relation)]
+
+    @property
+    def _covered(self) -> set[tuple[str, str]]:
+        """The ordered pairs of columns that an equation or a lookup ties."""
+        found = {
+            pair for r in self._relations if r.is_equation for pair in permutations(r.columns, 2)
+        }
+        lookups = (rule for rule in self.rules if isinstance(rule, Lookup) and len(rule.keys) == 1)
+        return found | {(rule.keys[0], rule.column) for rule in lookups}
+
+
+def _operand(name: str, series: pd.Series) -> Operand | None:
+    return Quantity.fit(name, series) or _labels(name, series)
+
+
+def _labels(name: str, series: pd.Series) -> CategoryEncoder | None:
+    if (
+        inferred(series) not in _LABEL_KINDS
+        or len(counts := series.value_counts()) > MAX_CATEGORIES
+    ):
+        return None
+    return CategoryEncoder(name, counts.index.tolist())

@@ -1,0 +1,119 @@
+"""From the rules' records of gaps to a column's fills, in the fill model's encoding."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from timv_core.compute.arrays import Array, Flags, Floats, Indices, realigned
+from timv_core.data.columns import UNSEEN, CategoryEncoder, ColumnEncoder
+from timv_core.imputation.fills import Fills
+from timv_core.rules.deduction import NO_RULE
+from timv_core.rules.network import Operand
+from timv_core.rules.quantity import Quantity
+
+
+class Basis(IntEnum):
+    """What a gap's value rests on."""
+
+    MODEL = 0
+    DISTANCE = 1  # from a related date
+    DEDUCED = 2
+
+
+class Ruling(NamedTuple):
+    """What the rules did to one column's fills. The arrays line up with them."""
+
+    bases: Indices
+    rules: Indices  # that gave the value or moved it, by its place in `RuleSet.applied`, or -1
+    is_impossible: Flags  # no value obeys the rules, so the fill is only the model's guess
+    cells: pd.Series  # by row, the fills that the model's encoding cannot hold
+
+    def at(self, rows: Indices, wanted: Indices) -> Ruling:
+        """From the fills' rows to others."""
+        parts = zip(self[:3], (Basis.MODEL, NO_RULE, False), strict=True)
+        bases, rules, is_impossible = (realigned(own, rows, wanted, blank) for own, blank in parts)
+        return Ruling(bases, rules, is_impossible, self.cells)
+
+
+def ruled(
+    operand: Operand,
+    encoder: ColumnEncoder | None,
+    gaps: Array,
+    exact: dict[int, int],
+    are_best: bool,
+) -> tuple[Fills, Ruling]:
+    """From the records of one column's gaps that have a value or a guess."""
+    is_impossible, is_deduced = np.isinf(gaps["value"]), gaps["basis"] == Basis.DEDUCED
+    values = np.where(is_impossible, gaps["guess"], gaps["value"])
+    is_moved = values != gaps["guess"]
+    low = high = None
+    if isinstance(operand, Quantity):
+        shift = values - gaps["guess"]
+        low = np.fmin(np.maximum(gaps["start"] + shift, gaps["low"]), values)
+        high = np.fmax(np.minimum(gaps["end"] + shift, gaps["high"]), values)
+        if operand.is_date:
+            low, high = (operand.on_grid(end - values) for end in (low, high))
+    chance = np.where(is_impossible & (gaps["chance"] == 1), np.nan, gaps["chance"])
+    is_best = np.where(is_moved, is_deduced | are_best, gaps["is_best"])
+    encoded = values if encoder is None else for_model(values, operand, encoder)
+    if isinstance(operand, Quantity):
+        is_verbatim = np.isin(gaps["row"], list(exact)) | operand.is_date | (encoder is None)
+        steps = np.round(values[is_verbatim] * operand.steps).tolist()
+        rows = gaps["row"][is_verbatim].tolist()
+        cells = pd.Series(values[is_verbatim])
+        if operand.is_date or exact:
+            cells = operand.decode([exact.get(r, int(n)) for r, n in zip(rows, steps, strict=True)])
+    else:
+        is_verbatim = is_moved & (
+            encoded == UNSEEN if isinstance(encoder, CategoryEncoder) else True
+        )
+        cells = pd.Series(operand.decode(values[is_verbatim], object))
+    rules = np.where(is_moved | is_impossible, gaps["rule"], NO_RULE).astype(np.int64)
+    ruling = Ruling(
+        gaps["basis"].astype(np.int64),
+        rules,
+        is_impossible,
+        cells.set_axis(gaps["row"][is_verbatim]),
+    )
+    return Fills(gaps["row"].copy(), encoded, chance, low, high, is_best), ruling
+
+
+def with_others(fills: Fills, ruling: Ruling, before: Fills | None) -> tuple[Fills, Ruling]:
+    """With the model's fills in blocked cells, and its own spelling of those that did not move."""
+    if before is None:
+        return fills, ruling
+    rows = fills.rows
+    if not np.array_equal(rows, before.rows):
+        rows = np.union1d(rows, before.rows)
+    is_ours = realigned(np.ones(len(fills.rows), bool), fills.rows, rows, False)
+    ours, theirs, ruling = fills.at(rows), before.at(rows), ruling.at(fills.rows, rows)
+    parts = [
+        other if own is None or other is None else np.where(is_ours, own, other)
+        for own, other in zip(ours[1:], theirs[1:], strict=True)
+    ]
+    is_same = (ruling.rules == NO_RULE) & (ruling.bases == Basis.MODEL)
+    return Fills(rows, np.where(is_same, theirs.values, ours.values), *parts[1:]), ruling  # type: ignore[arg-type]
+
+
+def for_model(values: Floats, operand: Operand, encoder: ColumnEncoder) -> Floats:
+    if isinstance(operand, Quantity):
+        return values * operand.model_units
+    return _recoded(values, operand, encoder)
+
+
+def for_rules(values: Floats, encoder: ColumnEncoder, operand: Operand) -> Floats:
+    if isinstance(operand, Quantity):
+        return values / operand.model_units
+    if isinstance(encoder, CategoryEncoder):
+        return _recoded(values, encoder, operand)
+    return operand.encode(pd.Series(values))
+
+
+def _recoded(codes: Floats, source: CategoryEncoder, target: ColumnEncoder) -> Floats:
+    if source == target:
+        return codes
+    places, distinct = pd.factorize(codes)
+    found = target.encode(pd.Series(source.decode(distinct, object), dtype=object))
+    return np.where(distinct == UNSEEN, UNSEEN, found)[places]
