@@ -32,8 +32,13 @@ lint: $(VENV)/.test $(VENV)/.lint
 	cd build/lint && $(BIN)/lint-imports ../../pyproject.toml
 
 # make benchmarks DATA=folder [ONLY="fill.speed knn"]
-benchmarks: $(VENV)/.benchmarks
+benchmarks: $(VENV)/.benchmarks build/banff
 	$(BIN)/python -m benchmarks $(DATA) $(ONLY)
+
+# Banff, a peer of `rules.banff`, needs older libraries, so it gets an environment of its own.
+build/banff:
+	micromamba create --quiet --yes --prefix $(abspath $@) --override-channels --channel conda-forge python=3.11 pip
+	$@/bin/pip install --quiet banff
 
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -60,5 +60,5 @@ class RuleTest(Record):
 class RuleColumn(NamedTuple):
     """How rules read a column."""
 
-    kind: Literal["number", "date", "label"]
+    kind: Literal["number", "date", "time", "label"]
     sentinels: list[int | float | str]  # no rule applies to these

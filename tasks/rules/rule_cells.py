@@ -49,6 +49,10 @@ def date_layout(column: Column, texts: pd.Series, loose_types: bool) -> str | No
     return next(fits, None)
 
 
+def holds_days(role: Role) -> bool:
+    return role.date_layout == DAY_LAYOUT and role.use != "timestamp"
+
+
 def add_rule_columns(selection: Selection, names: Iterable[str], roles: Mapping[str, Role]) -> None:
     for name in names:
         column = selection.cells.shape.by_name[name]
@@ -75,10 +79,12 @@ def rule_cells(
             moments = _moments(values).dt.tz_localize(None)
             is_blocked = is_blocked | (moments.isna() & values.notna()).to_numpy()
             values = moments
-            if role.date_layout == DAY_LAYOUT and role.use != "timestamp":
+            if holds_days(role):
                 is_blocked |= (moments > moments.dt.normalize()).to_numpy()
                 days = pa.array(moments).cast(pa.date32(), safe=False)
                 values = pd.Series(days, dtype=pd.ArrowDtype(days.type))
+        elif shape.by_name[name].is_single and values.dtype.kind == "f":
+            values = values.astype(np.float32)
         elif (digits := rows.long_digits(name)) is not None:
             exact = digits.fillna(values.astype("str")).mask(values.isna())
             values = exact.astype(object).map(

@@ -38,6 +38,8 @@ def rule_columns(rules: RuleSet, roles: Mapping[str, Role]) -> dict[str, RuleCol
         role = roles[operand.name]
         if isinstance(operand, CategoryEncoder):
             return RuleColumn("label", role.sentinels)
-        return RuleColumn("date" if operand.is_date else "number", role.sentinels)
+        if operand.is_date:
+            return RuleColumn("date" if operand.form == "date" else "time", role.sentinels)
+        return RuleColumn("number", role.sentinels)
 
     return {operand.name: read(operand) for operand in rules.operands}

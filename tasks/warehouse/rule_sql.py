@@ -7,11 +7,12 @@ from dataclasses import replace
 from sqlalchemy import FromClause, and_, case, func, literal, or_, select, union_all
 
 from timv.schemas.rule_records import Label, RuleColumn, RuleCount, RuleTest
+from timv.schemas.table import Column
 from timv.tasks.warehouse.cells import Cells, null_where
 from timv.tasks.warehouse.connection import Session
 from timv.tasks.warehouse.counting import count_values
 from timv.tasks.warehouse.sql import Query, Sql, cell, flag, rows_of
-from timv_core.rules.relation import LARGEST
+from timv_core.rules.relation import LARGEST, LAST_DAY
 
 _DAY = 86_400.0
 _LEEWAY = 1e-9  # a database rounds its sums in its own way, and a fill to its column's places
@@ -26,15 +27,24 @@ class RuleSql:
         """Text for a label, and otherwise a double. NULL where no rule applies."""
         cells, dialect, column = self.cells, self.cells.dialect, self.cells.shape.by_name[name]
         if self.columns[name].kind == "label":
-            return self.unless_sentinel(name, dialect.text(cells.clean(column)))
-        if self.columns[name].kind == "date":
-            number = dialect.number(dialect.seconds(cells.clean(column), column)) / _DAY
-        else:
-            number = self.unless_sentinel(name, dialect.number(cells.number(column)))
+            return self._unless_sentinel(name, dialect.text(cells.clean(column)))
+        if self.columns[name].kind != "number":
+            return self._unless_sentinel(name, self._days(column))
+        number = self._unless_sentinel(name, dialect.number(cells.number(column)))
         # PostgreSQL stops at an overflow, and at an underflow too.
         return case((func.abs(number) < 1 / LARGEST, 0.0), (func.abs(number) <= LARGEST, number))
 
-    def unless_sentinel(self, name: str, value: Sql) -> Sql:
+    def _days(self, column: Column) -> Sql:
+        dialect, raw = self.cells.dialect, self.cells.clean(column)
+        days = dialect.number(dialect.seconds(raw, column)) / _DAY
+        is_a_date = [func.abs(days) <= LAST_DAY]
+        if dialect.loose_types:  # a number there is no date to the rules
+            is_a_date.append(dialect.is_text(raw))
+        if self.columns[column.name].kind == "date":
+            is_a_date.append(days == func.round(days))
+        return case((and_(*is_a_date), days))
+
+    def _unless_sentinel(self, name: str, value: Sql) -> Sql:
         column = self.cells.shape.by_name[name]
         raw, sentinels = self.cells.raw(column), self.columns[name].sentinels
         tests = [t for own in sentinels if (t := self.cells.equals(raw, column, own)) is not None]

@@ -1,5 +1,6 @@
 """A table's fills as `Imputer` returns them: in its columns, or as a list."""
 
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -64,5 +65,10 @@ def _with_cells(series: pd.Series, cells: pd.Series) -> pd.Series:
     if series.dtype.kind == "M" and not isinstance(series.dtype, pd.ArrowDtype):
         series = series.copy()
         series.iloc[cells.index] = pd.to_datetime(cells).to_numpy(object)
+        return series
+    is_short = (type(n) in (int, Decimal) and Decimal(repr(float(n))) == n for n in distinct)
+    if series.dtype.kind == "f" and all(is_short):
+        series = series.copy()
+        series.iloc[cells.index] = cells.astype(float).astype(series.dtype).array
         return series
     return CategoryEncoder("", distinct.tolist()).put(series, cells.index.to_numpy(), places)

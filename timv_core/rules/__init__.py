@@ -1,1 +1,1 @@
-"""Rules between the columns of a row. Start at rule_set.py."""
+"""Rules between the columns of a row. Start at worksheet.py."""

@@ -33,6 +33,7 @@ _GUESS, _VARIANCE, _CHANCE, _CAUSE, _AIM, _SHARE = range(6)
 _MOST_SWEEPS = 12  # of the projection, which need not converge: fixing the values does the rest
 _GIVEN, _ROW, _TRIAL, _BEST = range(4)  # the copies of a row that are worked on
 _MOST_TRIES, _MOST_COMPARED = 64, 8  # values for one cell, and those among them that break nothing
+_MOST_ENTRIES = 2000
 _SMALL_COST, _CONFLICT_COST = 0.25, 1e12
 _LABEL_COST = 1.0  # of any change to a label, which is then wholly wrong if it was right
 _RIVALS = 2  # labels that share the chance that the likeliest one leaves
@@ -40,6 +41,8 @@ _SPREAD_STEPS = 10  # that span one standard error of a number with no grid
 _UNSURE = 0.5  # a label with a lower chance waits for the numbers
 # The orders in which a row's cells may be fixed
 _BY_CERTAINTY, _LABELS_FIRST, _LABELS_LAST, _BACKWARDS = range(4)
+
+_Choices = tuple[int, int, int, int]
 
 
 @without_refcounts
@@ -122,10 +125,10 @@ def _keys_for(net: Network, rule: int, column: int, row: Floats) -> tuple[int, i
 
 
 @without_refcounts
-def _choices(net: Network, column: int, row: Floats) -> tuple[int, int, int, int]:
+def _choices(net: Network, column: int, row: Floats) -> _Choices:
     """The fewest entries to which a lookup narrows a gap: their range, the part of each that holds
     the value, and the rule. These are the keys of a known value, or the values of an open key."""
-    best = 0, 0, 0, NO_RULE
+    best, lowest = (0, 0, 0, NO_RULE), 2 * len(net.entries) + 1
     for link in range(net.columns[column].start, net.columns[column].stop):
         rule = net.links[link]
         own = net.rules[rule]
@@ -139,10 +142,11 @@ def _choices(net: Network, column: int, row: Floats) -> tuple[int, int, int, int
             found = own.stop, 2 * own.stop - own.start, SECOND, rule
         else:
             continue
-        # Two keys have a way out in any pair that was never seen.
-        is_binding = found[1] > found[0] or (own.last - own.first == 2 and own.stop > own.start)
-        if is_binding and (best[3] == NO_RULE or found[1] - found[0] < best[1] - best[0]):
-            best = found
+        # Two keys have a way out in any pair that was never seen, so theirs are the last resort.
+        has_one_key, size = own.last - own.first == 2, found[1] - found[0]
+        rank = size if has_one_key else size + len(net.entries)
+        if (size or (has_one_key and own.stop > own.start)) and rank < lowest:
+            best, lowest = found, rank
     return best
 
 
@@ -172,12 +176,16 @@ def _nearest_entry(net: Network, start: int, stop: int, part: int, value: float)
 
 
 @without_refcounts
-def _candidate(net: Network, column: int, row: Floats, plan: Floats, attempt: int) -> float:
+def _candidate(
+    net: Network, column: int, row: Floats, plan: Floats, choices: _Choices, attempt: int
+) -> float:
     """The cell's values, from the likeliest on. NaN once there are no more."""
     own, aim = net.columns[column], plan[_AIM, column]
-    start, stop, part, _ = _choices(net, column, row)
+    start, stop, part, rule = choices
     if own.labels and not attempt:
         return aim
+    if rule != NO_RULE and start == stop and attempt:  # any key without an entry would be luck
+        return np.nan
     if own.labels and part == LOW and stop > start:
         return net.entries[start + attempt - 1, LOW] if start + attempt <= stop else np.nan
     if own.labels:
@@ -219,9 +227,11 @@ def _strands_a_key(net: Network, row: Floats, before: Floats, gaps: Indices) -> 
 
 
 @without_refcounts
-def _chance_of_a_move(net: Network, column: int, row: Floats, value: float) -> float:
+def _chance_of_a_move(
+    net: Network, column: int, row: Floats, choices: _Choices, value: float
+) -> float:
     """A key that was chosen to suit its value is as likely as its share of that value's rows."""
-    start, stop, part, narrowest = _choices(net, column, row)
+    start, stop, part, narrowest = choices
     if part != LOW or narrowest == NO_RULE or stop - start > _MOST_TRIES:
         return np.nan
     own = total = 0.0
@@ -271,30 +281,33 @@ def _cause(net: Network, column: int, row: Floats, plan: Floats) -> int:
 def _fix(net: Network, column: int, gaps: Indices, plan: Floats, rows: Floats) -> bool:
     """Give one cell the value that breaks nothing and costs least, with all that follows."""
     row, trial, best = rows[_ROW], rows[_TRIAL], rows[_BEST]
-    cause, least, tried = _cause(net, column, row, plan), np.inf, 0
-    for attempt in range(_MOST_TRIES):
-        value = _candidate(net, column, row, plan, attempt)
+    cause, least, tried, failed = _cause(net, column, row, plan), np.inf, 0, 0
+    choices = _choices(net, column, row)
+    # A key may have to suit several lookups, and only a few of its entries will.
+    for attempt in range(max(_MOST_TRIES, min(choices[1] - choices[0] + 1, _MOST_ENTRIES))):
+        value = _candidate(net, column, row, plan, choices, attempt)
         own_cost = _cost(net, column, value, plan, _AIM)
-        if np.isnan(value) or own_cost + _SMALL_COST >= least or tried == _MOST_COMPARED:
+        if np.isnan(value) or own_cost + _SMALL_COST >= least:
             break
+        row[VALUE, column] = value
+        is_breaking = broken_rule(net, column, row) != NO_RULE
+        row[VALUE, column] = np.nan
+        if is_breaking:
+            continue
         _copy(row, trial, gaps)
-        trial[VALUE, column] = value
-        if value == plan[_GUESS, column]:
-            trial[CHANCE, column], trial[RULE, column] = plan[_CHANCE, column], NO_RULE
-        else:
-            trial[CHANCE, column] = _chance_of_a_move(net, column, row, value)
+        trial[VALUE, column], trial[CHANCE, column] = value, plan[_CHANCE, column]
+        if value != plan[_GUESS, column]:
+            trial[CHANCE, column] = _chance_of_a_move(net, column, row, choices, value)
             trial[RULE, column] = cause
-        if (
-            broken_rule(net, column, trial) == NO_RULE
-            and not propagate(net, trial, gaps)
-            and not _strands_a_key(net, trial, row, gaps)
-        ):
+        if propagate(net, trial, gaps) or _strands_a_key(net, trial, row, gaps):
+            failed += 1
+        else:
             cost, tried = _cost_of_row(net, trial, row, gaps, plan, _AIM), tried + 1
             if cost < least or tried == 1:
                 least = cost
                 _copy(trial, best, gaps)
-            if least <= own_cost + _SMALL_COST:
-                break
+        if least <= own_cost + _SMALL_COST or tried == _MOST_COMPARED or failed == _MOST_TRIES:
+            break
     if tried:
         _copy(best, row, gaps)
     else:

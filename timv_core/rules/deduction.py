@@ -140,7 +140,13 @@ def _plausible(
         low = max(low, own.floor)
     if rule != NO_RULE and net.rules[rule].broken:
         low, high = max(low, own.low - own.margin), min(high, own.high + own.margin)
-    return low, high
+    return max(low, -own.largest), min(high, own.largest)
+
+
+@without_refcounts
+def _on_grid(low: float, high: float, steps: float) -> tuple[float, float]:
+    low, high = np.ceil(low * steps - _GRID_SLACK), np.floor(high * steps + _GRID_SLACK)
+    return low / steps + 0.0, high / steps + 0.0
 
 
 @without_refcounts
@@ -160,8 +166,10 @@ def allowed(net: Network, column: int, row: Floats) -> tuple[float, float, int]:
         if start == -np.inf and end == np.inf:
             continue
         low, high = max(low, start - noise), min(high, end + noise)
-        if cause == NO_RULE or end - max(start, own.floor) < narrowest:
-            cause, narrowest = rule, end - max(start, own.floor)
+        # A lookup's value is copied to the last digit, so it comes before an equation's.
+        width = -np.inf if kind >= TABLE and start == end else end - max(start, own.floor)
+        if cause == NO_RULE or width < narrowest:
+            cause, narrowest = rule, width
             is_blurred = noise * own.steps > _BLURRED and (end - start) * own.steps <= 1
             is_point = start == end and (kind >= TABLE or not own.steps)
             only = start if is_point else np.nan
@@ -171,10 +179,12 @@ def allowed(net: Network, column: int, row: Floats) -> tuple[float, float, int]:
         low, high = _plausible(net, column, cause, low, high)
     if low <= high and low - (high - low) <= only <= high:
         return max(only, low), max(only, low), cause
-    if own.steps:
-        low = np.ceil(low * own.steps - _GRID_SLACK) / own.steps + 0.0
-        high = np.floor(high * own.steps + _GRID_SLACK) / own.steps + 0.0
-    return low, high, cause
+    if not own.steps:
+        return low, high, cause
+    first, last = _on_grid(low, high, own.steps)
+    if first > last and own.finest > own.steps and net.rules[cause].confidence == 1:
+        first, last = _on_grid(low, high, own.finest)
+    return first, last, cause
 
 
 @without_refcounts

@@ -9,12 +9,13 @@ from timv_core.compute.arrays import Array, Floats, Indices
 from timv_core.data.columns import CategoryEncoder
 from timv_core.rules.lookup_rule import FIRST, HIGH, LOW, SECOND, SIZE, Lookup
 from timv_core.rules.quantity import Quantity
-from timv_core.rules.relation import Relation
+from timv_core.rules.relation import LARGEST, LAST_DAY, Relation
 
 Operand = Quantity | CategoryEncoder
 
 EQUATION, ORDER, TABLE, VALUES, RANGES = range(5)  # the kinds of rule
 _KINDS = {"table": TABLE, "values": VALUES, "ranges": RANGES}
+_LARGEST_INT64 = 2.0**63 - 2**20  # less what a double cannot tell from it
 _MARGIN = 0.25  # of a range: a value so far outside it is still plausible
 
 
@@ -24,7 +25,7 @@ def _record(floats: str, integers: str) -> np.dtype:
 
 # `start` and `stop` are a range of the next array down: a column's rules in `links`, a rule's
 # terms or entries, and a term's factors. `first` and `last` are a rule's columns in `links`.
-_COLUMN = _record("steps floor low high margin", "labels start stop")
+_COLUMN = _record("steps finest floor low high margin largest", "labels start stop")
 _RULE = _record("low high noise confidence", "kind broken is_strict start stop first last")
 _TERM = _record("coefficient", "start stop")
 _FACTOR = _record("", "column power")
@@ -90,10 +91,12 @@ def network_of(operands: Sequence[Operand], rules: Sequence[Relation | Lookup]) 
 
 def _limits(operand: Operand) -> tuple[float, ...]:
     if isinstance(operand, CategoryEncoder):
-        return 0, -np.inf, -np.inf, np.inf, 0, max(len(operand.categories), 1)
+        return 0, 0, -np.inf, -np.inf, np.inf, 0, np.inf, max(len(operand.categories), 1)
     floor = 0 if operand.low >= 0 and not operand.is_date else -np.inf
     margin = np.inf if operand.is_date else _MARGIN * (operand.high - operand.low)
-    return operand.steps, floor, operand.low, operand.high, margin, 0
+    is_int64 = operand.finest == 1 and operand.high < _LARGEST_INT64
+    largest = LAST_DAY if operand.is_date else _LARGEST_INT64 if is_int64 else LARGEST
+    return operand.steps, operand.finest, floor, operand.low, operand.high, margin, largest, 0
 
 
 def _turned(entries: Floats, key: int, operand: Operand) -> Floats:

@@ -14,7 +14,7 @@ from timv_core.rules.relation import LARGEST, MOST_FACTORS
 from timv_core.rules.rule import BARE_NAME
 
 LONGEST_RULE = 2000  # characters
-_MOST_TERMS = 100
+_MOST_TERMS, _MOST_PLACES = 100, 40
 _TOKEN = re.compile(rf"""'(?:[^']|'')*'|"(?:[^"]|"")*"|\d[\w.]*|{BARE_NAME.pattern}(\s*\()?""")
 _IF_THEN = re.compile(r"(?is)\s*if\s(.+)\sthen\s(.+)")
 _DAYS_IN = {"SECOND": "1/86400", "MINUTE": "1/1440", "HOUR": "1/24", "DAY": "1", "WEEK": "7"}
@@ -33,6 +33,7 @@ class Formula(NamedTuple):
     is_order: bool = False
     is_strict: bool = False
     margin: Fraction | None = None  # by which an equation may be off, if that was stated
+    rounding: Fraction | None = None  # half of the last place that a ROUND keeps
 
     @property
     def columns(self) -> list[str]:
@@ -115,9 +116,7 @@ class _Reader:
             for part in node.flatten():
                 yield from self.statements(part)
         elif isinstance(node, exp.Or):
-            # No rule applies to a NULL, so a test for one adds nothing.
-            parts = [part for part in node.flatten() if not _is_null_test(part)]
-            yield from self.statements(parts[0]) if len(parts) == 1 else [self._case(parts)]
+            yield from self._either(list(node.flatten()))
         elif isinstance(node, exp.Between):
             yield self._comparison(exp.GTE(this=node.this, expression=node.args["low"]))
             yield self._comparison(exp.LTE(this=node.this, expression=node.args["high"]))
@@ -125,6 +124,15 @@ class _Reader:
             yield self._comparison(node)
         else:
             raise UnusableRule("it is no equation, order or lookup")
+
+    def _either(self, parts: list[Any]) -> list[Statement]:
+        """No rule applies to a NULL, so a test for one in the rule's own columns adds nothing."""
+        tested = {self.name(part.this) for part in parts if _is_null_test(part)}
+        parts = [part for part in parts if not _is_null_test(part)]
+        found = list(self.statements(parts[0])) if len(parts) == 1 else [self._case(parts)]
+        if not all(tested <= {*statement.columns} for statement in found):
+            raise UnusableRule("it applies only where another column is not NULL")
+        return found
 
     def _case(self, parts: list[Any]) -> Dependency:
         """`a <> 1 OR b = 0`, which is how SQL says "if a = 1 then b = 0"."""
@@ -140,6 +148,7 @@ class _Reader:
 
     def _comparison(self, node: Any) -> Formula:
         left, right = _bare(node.this), _bare(node.expression)
+        places = [own.args.get("decimals") for own in (left, right) if isinstance(own, exp.Round)]
         if isinstance(left, exp.Abs) and isinstance(node, exp.LT | exp.LTE):
             found = Formula(self._polynomial(left.this), margin=self._number(right))
         else:
@@ -154,6 +163,9 @@ class _Reader:
             found = Formula(
                 polynomial, not isinstance(node, exp.EQ), isinstance(node, exp.LT | exp.GT)
             )
+        for own in places if not found.is_order else ():
+            kept = max(min(int(self._number(own)) if own else 0, _MOST_PLACES), -_MOST_PLACES)
+            found = found._replace(rounding=Fraction(10) ** -kept / 2)
         if not found.columns:
             raise UnusableRule("it says nothing about any column")
         return found

@@ -12,13 +12,13 @@ from pandas.api import types as dtypes
 
 from timv_core.compute.arrays import Flags, Floats
 from timv_core.data.columns import as_floats, inferred
-from timv_core.rules.relation import LARGEST
+from timv_core.rules.relation import LARGEST, LAST_DAY
 
 Form = Literal["number", "date", "time", "zoned time"]
 
 # The relative error of a value that was rounded to a double, printed and read back, or a single.
 _ROUNDED_NOISE, _PRINTED_NOISE, _SINGLE_NOISE = 2.0**-51, 2.0**-42, 2.0**-22
-_MOST_DECIMALS = 10
+_MOST_DECIMALS, _FINEST_FLOAT = 10, 10**6
 _MOST_OFF_GRID = 0.002  # of the values, as a few may have been typed with more places
 _JUDGED_VALUES = 2000
 SECONDS_IN_A_DAY = 86_400
@@ -38,6 +38,7 @@ class Quantity:
     high: float
     noise: float = _ROUNDED_NOISE
     form: Form = "number"
+    finest: int = 0  # the steps that its type allows, which a stated rule may need
 
     @classmethod
     def fit(cls, name: str, series: pd.Series) -> Self | None:
@@ -59,7 +60,8 @@ class Quantity:
             steps = 10 ** max(map(_places, some))
         elif kind != "integer":
             steps, noise = _grid(values[:: -(-len(values) // _JUDGED_VALUES)])
-        return cls(name, steps, float(values.min()), float(values.max()), noise)
+        finest = 1 if kind == "integer" else max(steps, _FINEST_FLOAT)
+        return cls(name, steps, float(values.min()), float(values.max()), noise, finest=finest)
 
     @classmethod
     def _of_dates(cls, name: str, known: pd.Series, some: pd.Series, kind: str) -> Self:
@@ -92,15 +94,17 @@ class Quantity:
         if self.is_date:
             ticks, in_a_day = _ticks(series)
             unknown = np.where(series.isna(), np.nan, np.inf)
-            return np.where(ticks == pd.NaT.value, unknown, ticks / in_a_day)
+            days = ticks / in_a_day
+            return np.where((ticks == pd.NaT.value) | (np.abs(days) > LAST_DAY), unknown, days)
         values = as_floats(self.name, series)
         values = np.where(np.abs(values) > LARGEST, np.inf, values)
-        if self.noise == _ROUNDED_NOISE and self.steps == 1:
+        if getattr(series.dtype, "numpy_dtype", series.dtype) != np.float32:
             return values
+        # 12.34 in single precision is meant as 12.34, and is written back as it was.
         with np.errstate(invalid="ignore"):
             nearest = self.on_grid(values)
             return np.where(
-                np.abs(nearest - values) <= self.noise * np.abs(values), nearest, values
+                np.abs(nearest - values) <= _SINGLE_NOISE / 4 * np.abs(values), nearest, values
             )
 
     def on_grid(self, values: Floats) -> Floats:
@@ -150,6 +154,8 @@ def _grid(values: Floats) -> tuple[int, float]:
         scaled = np.abs(values) * 10**places
         off, usual = np.abs(scaled - np.round(scaled)), np.median(scaled)
         # Where the noise nears a step, any value would seem round.
+        if is_single and places and _SINGLE_NOISE * usual > 1:
+            break
         for noise in (noise for noise in noises if noise * usual < 0.1):
             if np.mean(off > noise * np.maximum(scaled, usual)) <= _MOST_OFF_GRID:
                 return 10**places, noise

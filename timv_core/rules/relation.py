@@ -11,6 +11,7 @@ from timv_core.rules.polynomials import Polynomial, columns_of, sides
 from timv_core.rules.rule import Rule
 
 LARGEST = 1e40  # no rule applies to a larger value, so that no product overflows
+LAST_DAY = 105_000  # from 1970, either way: a date beyond, as in the year 9999, is a placeholder
 MOST_FACTORS = 6  # in one term, where a square counts twice
 
 
@@ -56,6 +57,11 @@ class Relation(Rule):
     @property
     def is_equation(self) -> bool:
         return math.isfinite(self.high)
+
+    @property
+    def is_a_sum(self) -> bool:
+        """Whether it only adds whole multiples of columns, which needs no rounding."""
+        return all(t.powers in ([], [1]) and "/" not in t.coefficient for t in self.terms)
 
     @property
     def sides(self) -> tuple[Polynomial, Polynomial]:

@@ -10,7 +10,7 @@ from timv_core.rules.rule import LEAST_HOLDS, Origin
 
 _OPEN = 1 - 1e-5  # of a limit that is itself not allowed, as a half is when halves round up
 _AS_GOOD = 0.001  # of the rows: a tighter limit is taken unless it loses more
-_LEAST_COARSE_SHARE = 0.25  # of results with a last digit of 0, if some were rounded more coarsely
+_LEAST_COARSE_SHARE = 0.25  # of values with a last digit of 0, if some were rounded more coarsely
 _LEAST_MEASURE = 10
 _HEADROOM = 1.25  # over the largest error that was seen
 
@@ -37,15 +37,12 @@ def rounded_equation(
 
     first, coefficient = next(iter(polynomial.items()))
     half = own[0].half_step * abs(float(coefficient)) if first == ((own[0].name, 1),) else 0.0
-    # A stated rule rejects rows, so it takes no stand on which way halves go.
-    halves_up = [] if origin == "stated" else [(-half * _OPEN, half)]
-    choices = [
-        (0.0, 0.0),
-        *halves_up,
-        (-half, half),
-        (-2 * half * _OPEN, 0.0),
-        (0.0, 2 * half * _OPEN),
-    ]
+    choices = [(0.0, 0.0), (-half * _OPEN, half), (-half, half)]
+    if origin == "stated":
+        # It rejects rows, so it allows for rounding that the sample did not need, either way.
+        least = half * own[0].steps / max(own[0].finest, 1)
+        choices[:2] = [(0.0, 0.0) if exact.is_a_sum else (-least, least)]
+    choices += [(-2 * half * _OPEN, 0.0), (0.0, 2 * half * _OPEN)]
     most = max(map(held, choices))
     low, high = next(
         c for c in choices if held(c) >= most - _AS_GOOD * len(errors) * (origin == "found")
@@ -72,15 +69,12 @@ def _rounding_reach(
     equation: Relation, own: list[Quantity], numbers: dict[str, Floats], terms: Floats
 ) -> Floats:
     """How far each row may be off if all of its columns were rounded, each on its own."""
-    result = own[0]
-    tens = numbers[result.name] * result.steps / 10
-    is_coarse = (
-        result.steps > 1 and np.mean(np.abs(tens - np.round(tens)) < 0.01) > _LEAST_COARSE_SHARE
-    )
     reach = np.zeros(terms.shape[1])
     for quantity in own:
-        half = quantity.half_step * (10 if is_coarse and quantity is result else 1)
-        if quantity is result or quantity.steps > 1 or _may_be_rounded(quantity, equation):
+        tens = numbers[quantity.name] * quantity.steps / 10
+        is_coarse = np.mean(np.abs(tens - np.round(tens)) < 0.01) > _LEAST_COARSE_SHARE
+        half = quantity.half_step * (10 if is_coarse and quantity.steps > 1 else 1)
+        if quantity is own[0] or quantity.steps > 1 or _may_be_rounded(quantity, equation):
             moved = numbers | {quantity.name: numbers[quantity.name] + half}
             with np.errstate(all="ignore"):
                 reach += np.nan_to_num(np.abs(sum(equation.term_values(moved)) - terms.sum(axis=0)))

@@ -48,9 +48,11 @@ def as_rule(
     if labels := [column for column in rows if column not in quantities]:
         raise UnusableRule(f"{labels[0]!r} is not read as a number or a date")
     _check_dates(statement, quantities)
-    if not statement.is_order and statement.margin is None:
+    # Rounding to hundreds, say, is more than a column of whole numbers shows.
+    is_coarse = float(statement.rounding or 0) > 1.001 * quantities[statement.columns[0]].half_step
+    if not statement.is_order and statement.margin is None and not is_coarse:
         return rounded_equation(statement.polynomial, quantities, rows, name, origin)
-    margin = float(statement.margin or 0)
+    margin = float(statement.margin or statement.rounding or 0)
     relation = Relation.of(
         statement.polynomial,
         name=name,

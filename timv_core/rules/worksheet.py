@@ -17,6 +17,7 @@ from timv_core.rules.deduction import NO_RULE, are_breaking, deduce
 from timv_core.rules.exact import exact_values
 from timv_core.rules.network import TABLE, Network, Operand
 from timv_core.rules.quantity import Quantity
+from timv_core.rules.relation import LAST_DAY
 from timv_core.rules.rule_set import RuleSet
 from timv_core.rules.ruling import Basis, Ruling, for_model, for_rules, ruled, with_others
 
@@ -176,7 +177,9 @@ class Worksheet:
                     found.rows, guess, chance, low - widening, high + widening, found.is_best
                 )
                 is_better = np.hypot(reach, doubt) < width[is_open]
-                if not operand.is_date:
+                if operand.is_date:
+                    is_better &= np.abs(guess) <= LAST_DAY
+                else:
                     is_better &= (found.values == 0) & (chance > 0.5)
                 self._guess(
                     operand, places[is_open][is_better], fills.only(is_better), Basis.DISTANCE

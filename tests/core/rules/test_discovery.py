@@ -150,3 +150,10 @@ def test_a_rule_is_found_among_a_thousand_columns():
     _, a, b, c, n = amounts(0)
     frame = made_up(ROWS, 995).assign(a=a, b=b, c=c, n=n, y=(a * n + b).round(2))
     assert found(hidden(frame, 0.05)) == {"y = a * n + b"}
+
+
+def test_a_column_that_few_rows_know_does_not_hide_a_rule():
+    frame = pd.DataFrame(equations(0)["bmi = 10000 * weight / height^2"])
+    length = frame["height"] + np.random.default_rng(0).normal(0, 0.3, ROWS)
+    frame = hidden(frame, 0.1).assign(length=length.round(1).where(frame.index % 12 == 0))
+    assert "bmi = 10000 * weight / height^2" in found(frame)

@@ -211,3 +211,40 @@ def test_a_series_obeys_its_rules():
     assert np.allclose(filled["day"] + filled["night"], filled["both"], rtol=0, atol=1e-9)
     alone = gappy.isna().sum(axis=1) == 1
     assert filled[list(truth)][alone].equals(truth[alone])
+
+
+def test_an_estimated_key_suits_all_that_it_settles():
+    hour = np.random.default_rng(0).integers(300 * 12, size=20_000)
+    truth = pd.DataFrame({"slot": hour.astype(str), "day": hour // 12, "hour": hour % 12})
+    truth = truth.assign(row=truth["day"] % 7, column=truth["day"] // 7 % 5).drop(columns="day")
+    rules = [f"slot -> {name}" for name in ("hour", "row", "column")]
+    filled = Imputer("tmi", rules=rules).fit(truth).transform(truth[:300].assign(slot=None))
+    assert len(filled.merge(truth.drop_duplicates())) == 300
+
+
+@pytest.mark.parametrize("unit", ["us", "ns"])
+def test_no_date_comes_from_a_placeholder_or_lies_out_of_range(unit):
+    truth = TRUTH[["ordered", "delivered"]].astype(f"datetime64[{unit}]")
+    imputer = Imputer().fit(truth.assign(days=(truth["delivered"] - truth["ordered"]).dt.days))
+    last = "9999-12-31" if unit == "us" else "2262-01-01"
+    rows = {"ordered": [last, None, "2024-01-01"], "delivered": [None, last, None]}
+    rows = pd.DataFrame(rows, dtype=f"datetime64[{unit}]").assign(days=[5, np.nan, 1e7])
+    assert imputer.fills(rows)["column"].tolist() == ["days"]
+
+
+def test_a_key_is_not_chosen_for_having_no_entry():
+    truth = TRUTH[["postcode", "city", "tax"]]
+    lacking = truth.assign(city=truth["city"].mask(truth["postcode"] == "00007"))
+    rows = truth[:50].assign(postcode=None, city="Newtown")
+    filled, plain = (Imputer(rules=own).fit(lacking).transform(rows) for own in ("auto", None))
+    assert filled.equals(plain)
+
+
+def test_a_deduced_value_keeps_to_its_type():
+    a, b = np.random.default_rng(0).uniform(1e7, 4e7, (2, 200)).round(6)
+    truth = pd.DataFrame({"a": a, "b": b, "c": (a + b).round(6)})
+    assert Imputer().fit(truth).transform(truth[:1].assign(c=np.nan)).equals(truth[:1])
+    a, b = np.random.default_rng(0).integers(2**61, size=(2, 200))
+    truth = pd.DataFrame({"a": a, "b": b, "c": a + b}, dtype="Int64")
+    too_large = pd.DataFrame({"a": [2**62 + 1], "b": [2**62 + 3], "c": [None]}, dtype="Int64")
+    assert Imputer().fit(truth).fills(too_large)["method"].item() != "rule"

@@ -57,6 +57,8 @@ def test_a_rule_is_read(text, syntax, read):
         ("total = " + "(" * 900 + "tax" + ")" * 900, "cannot be read|too deeply"),
         ("total = tax" + " + 1" * 600, "longer than"),
         ("total = city + 1", "'city' is not read as a number"),
+        ("city is null or paid = total", "only where another column is not NULL"),
+        ("total = tax", "holds in only 0% of 50 rows"),
         ("total = ordered", "a date can only"),
         ("qty, tax, paid -> total", "one or two columns"),
         ("if qty = 1 then total = 'x'", "cannot be compared"),
@@ -83,3 +85,11 @@ def test_a_stated_rule_needs_no_evidence():
     )
     filled = Imputer(rules=["gross = net + tax"]).fit_transform(frame)
     assert filled.to_numpy().tolist() == [[10.5, 1.5, 12], [20.25, 2, 22.25], [30.1, 3, 33.1]]
+
+
+def test_a_stated_rounding_to_hundreds_is_not_taken_for_equality():
+    frame = pd.DataFrame({"a": np.arange(0.0, 9000, 17)})
+    imputer = Imputer(rules=["c = round(a, -2)"]).fit(frame.assign(c=frame["a"].round(-2)))
+    fills = imputer.fills(frame.assign(c=np.nan))
+    assert imputer.rules_[0].holds == 1
+    assert "rule" not in set(fills["method"])

@@ -310,3 +310,51 @@ def test_a_gap_that_is_not_applicable_or_excluded_is_not_deduced(sqlite):
 def test_the_target_informs_no_fill_through_a_found_rule(sqlite):
     loaded(sqlite, model='target = "total"').run()
     assert not sqlite.one("SELECT COUNT(*) FROM clean_fills WHERE rule LIKE '%total%'")
+
+
+@pytest.mark.parametrize(
+    ("kind", "precision"), [("FLOAT8", np.float64), ("FLOAT8", np.float32), ("FLOAT4", np.float32)]
+)
+def test_floats_are_copied_and_banded_as_they_are(postgres, kind, precision):
+    random = np.random.default_rng(0)
+    key, size = random.integers(30, size=1200), random.integers(100, 400, 1200) / 10
+    truth = pd.DataFrame({"k": key.astype(str), "v": (key + 1) * 1.1, "size": size})
+    truth = truth.assign(band=np.array(list("abc"))[(size // 10).astype(int) - 1])
+    truth = truth.astype(dict.fromkeys(("v", "size"), precision)).astype(
+        {"v": float, "size": float}
+    )
+    columns = f"id INTEGER PRIMARY KEY, k TEXT, v {kind}, size {kind}, band TEXT, version INTEGER"
+    postgres.load(keyed(hidden(truth, 0.1)), columns).run()
+    assert {"k -> v", "band -> size"} & set(postgres.frame("clean_fills")["rule"])
+    assert not postgres.sql("SELECT k FROM clean WHERE k <> '' GROUP BY k HAVING MIN(v) < MAX(v)")
+
+
+def test_a_stated_rule_allows_for_places_that_training_never_saw(sqlite):
+    net = np.arange(5, 1500, 5)
+    frame = keyed(pd.DataFrame({"net": net, "gross": net * 6 // 5}))
+    sqlite.load(
+        frame, "id INTEGER PRIMARY KEY, net NUMERIC(9, 2), gross NUMERIC(9, 2), version INT"
+    )
+    sqlite.configure(model='rules = "gross = round(net * 1.2, 2)"')
+    sqlite.train()
+    sqlite.sql("INSERT INTO src VALUES (900, 10.01, 12.01, 1), (901, 10.02, NULL, 1)")
+    sqlite.score()
+    assert sqlite.sql("SELECT gross FROM clean WHERE id >= 900") == [(12.01,), (12.02,)]
+
+
+def test_a_stray_among_dates_is_no_key(sqlite):
+    days = pd.date_range("2024", periods=40).astype(str)[np.arange(800) % 40]
+    frame = pd.DataFrame(
+        {"day": days, "rate": np.arange(800) % 40 * 7 % 41, "n": np.arange(800) % 7}
+    )
+    sqlite.load(keyed(frame), "id INTEGER PRIMARY KEY, day DATE, rate INT, n INT, version INT")
+    sqlite.configure(source='table = "src"\ntime = false', model="min_confidence = 0")
+    sqlite.train()
+    strays = ("'2024-01-03 10:00'", "1700000000", "'9999-12-31'")
+    for place, day in enumerate(strays):
+        sqlite.sql(
+            f"INSERT INTO src VALUES (90{place}, {day}, 99, 1, 1), (91{place}, {day}, NULL, 1, 1)"
+        )
+    sqlite.sql("UPDATE src SET rate = NULL WHERE id = 3")
+    sqlite.score()
+    assert sqlite.sql("SELECT id, fill FROM clean_fills WHERE method = 'lookup'") == [(3, "21")]

@@ -18,6 +18,7 @@ from timv_core.rules.stating import as_rule, name_of
 
 _SEARCHED_SHARE, _MOST_SEARCHED_CELLS = 2 / 3, 2_000_000
 _MOST_SEARCHED_ROWS = 6000
+_VALUES_FOR_A_TERM = 5
 _FEWEST_HELD_OUT = 10
 _FEWEST_TELLING = 5  # rows in which another row's value of a column would break the equation
 # Another row's value must break it this often, or it is loose enough to hold by chance.
@@ -74,7 +75,7 @@ def _ugliness(polynomial: Polynomial) -> tuple[int, ...]:
     digits = sum(len(str(abs(n)).rstrip("0")) for n in numbers)
     divisions = sum(power < 0 for term in polynomial for _, power in term)
     fractions = sum(c.denominator > 1 for c in polynomial.values())
-    return len(polynomial), digits, fractions, sum(c > 0 for c in polynomial.values()) + divisions
+    return len(polynomial), digits, sum(c > 0 for c in polynomial.values()), fractions, divisions
 
 
 def _independent(
@@ -157,6 +158,10 @@ def _is_no_chance(
     if is_broken[is_held_out].sum() > 2 * (1 - LEAST_HOLDS) * is_held_out.sum():
         return False
     result = equation.columns[0]
+    # Enough terms fit any few rows, and a held-out copy of one of them proves nothing.
+    is_a_sum = equation.low == equation.high and equation.is_a_sum
+    if not is_a_sum and len(np.unique(own[result])) < _VALUES_FOR_A_TERM * len(equation.terms):
+        return False
     if equation.high - equation.low > _LOOSEST * own[result].std():
         return False
     errors, most = sum(equation.term_values(own)), 0

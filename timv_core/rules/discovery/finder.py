@@ -28,7 +28,7 @@ from timv_core.rules.stating import as_rule, name_of
 from timv_core.series.traits import Survey
 
 _JUDGED_ROWS = 30_000  # for all but lookups, whose keys may seldom repeat
-_FEWEST_FOR_A_GRID = 30
+_LEAST_STATED_HOLDS, _FEWEST_TESTED = 0.5, 10
 _LABEL_KINDS = ("string", "integer", "decimal", "time", "timedelta", "timedelta64")
 
 
@@ -56,7 +56,6 @@ class RuleFinder:
         declared: Mapping[str, int] = MappingProxyType({}),
     ) -> None:
         """No rule is learned from `blocked` cells. A type may have `declared` steps in a unit."""
-        self.declared = declared
         self.cells, self.encoding, self.blocked = cells, encoding, blocked
         self.rules: list[AnyRule] = []
         encoders = {encoder.name: encoder for encoder in encoding.columns}
@@ -70,15 +69,19 @@ class RuleFinder:
                 if isinstance(encoder, CategoryEncoder)
                 else _operand(name, usable)
             ):
+                if isinstance(operand, Quantity) and name in declared:
+                    operand = replace(operand, finest=declared[name])
                 self.operands[name], values = with_new_labels(operand, series)
                 self.numbers[name] = np.where(blocked.get(name, False), np.inf, values)
 
     def state(self, written: Written) -> AnyRule:
         """Raises `UnusableRule`."""
-        self._refine(written.statement.columns)
         rule = as_rule(*written, self.operands, self.numbers)
         if written.origin != "stated" and rule.broken:
             raise UnusableRule("the database computes it in another way than it reads")
+        is_false = rule.tested >= _FEWEST_TESTED and rule.holds < _LEAST_STATED_HOLDS
+        if is_false and isinstance(rule, Relation):
+            raise UnusableRule(f"it holds in only {rule.holds:.0%} of {rule.tested:,} rows")
         self.rules.append(rule)
         return rule
 
@@ -142,23 +145,6 @@ class RuleFinder:
         """With the columns that its rules read, and those too."""
         read = {*also, *(name for rule in self.rules for name in rule.columns)}
         return RuleSet([own for name, own in self.operands.items() if name in read], self.rules)
-
-    def _refine(self, names: list[str]) -> None:
-        """A few values may be round by chance, so they take the places of those beside them."""
-        own = [
-            o for n in names if isinstance(o := self.operands.get(n), Quantity) and not o.is_date
-        ]
-        for quantity in own:
-            is_float = inferred(self.cells[quantity.name]) != "integer"
-            if (
-                is_float
-                and quantity.steps
-                and self.cells[quantity.name].count() < _FEWEST_FOR_A_GRID
-            ):
-                steps = min(max(o.steps for o in own), self.declared.get(quantity.name, np.inf))
-                self.operands[quantity.name] = replace(
-                    quantity, steps=max(int(steps), quantity.steps)
-                )
 
     def _is_solved(self, table: Lookup) -> bool:
         """Whether an equation ties the value to the key, which then settles it only by luck.

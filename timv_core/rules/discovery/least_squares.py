@@ -39,7 +39,9 @@ def regress(
         centred = terms - means[:, None]
         own = centred[:, used]
         gram = own @ own.T
-        inverse = np.linalg.inv(gram + np.diag(_RIDGE * gram.diagonal() + 1e-300))
+        sizes = np.sqrt(gram.diagonal())
+        scales = np.outer(*[np.divide(1, sizes, np.zeros(len(sizes)), where=sizes > 0)] * 2)
+        inverse = np.linalg.inv(gram * scales + _RIDGE * np.eye(len(gram))) * scales
         coefficients, residuals = np.zeros(len(terms)), target - middle
         for _ in range(2):  # the second round wins back the digits that the inverse loses
             coefficients = coefficients + inverse @ (own @ residuals[used])
@@ -54,6 +56,7 @@ def regress(
     # Terms that repeat each other cost next to nothing to drop, and the smallest goes first.
     repeats = doubts * gram.diagonal() > 0.01 / _RIDGE
     losses = coefficients**2 * np.where(repeats, 1e-100 * gram.diagonal(), 1 / doubts)
+    losses[doubts == 0] = 0  # a constant
     return Regression(coefficients, constant, errors, losses, residuals, used)
 
 
@@ -63,9 +66,10 @@ def plainest(value: float, error: float) -> Fraction:
     def candidates() -> Iterator[Fraction]:
         yield Fraction()
         for digits in range(_MOST_DIGITS):
-            yield Fraction(f"{value:.{digits}e}")
+            own = [Fraction(f"{value:.{digits}e}")]
             if 1 / _LARGEST_DIVISOR < abs(value) < 1:
-                yield Fraction(1, round(float(f"{1 / value:.{digits}e}")))
+                own.append(Fraction(1, round(float(f"{1 / value:.{digits}e}"))))
+            yield min(own, key=lambda number: abs(number - value))
 
-    reach = _SIGMAS * error + 10.0 ** (1 - _MOST_DIGITS) * abs(value)
+    reach = _SIGMAS * np.nan_to_num(error) + 10.0 ** (1 - _MOST_DIGITS) * abs(value)
     return next(number for number in candidates() if abs(number - value) <= reach)

@@ -49,11 +49,16 @@ def _select(correlations: Floats, counts: Floats) -> tuple[Floats, Indices]:
             for other in range(size):
                 if own[other] > _LEAST_LEFT:
                     gain = shared[other] ** 2 / own[other]
-                    if gain > most and gain * counts[target, other] > _LEAST_GAIN * left:
-                        best, most = other, gain
+                    # A column that few rows know must not stand in for one that all do.
+                    evidence = gain * counts[target, other]
+                    if evidence > max(most, _LEAST_GAIN * left):
+                        best, most = other, evidence
             if best < 0 or left < _LEAST_LEFT:
                 break
-            chosen[target, step], explained[target] = best, explained[target] + most
+            chosen[target, step], explained[target] = (
+                best,
+                explained[target] + shared[best] ** 2 / own[best],
+            )
             root = np.sqrt(own[best])
             weight = shared[best] / root
             for other in range(size):

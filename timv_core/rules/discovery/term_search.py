@@ -20,6 +20,7 @@ _TAIL = 0.005  # of a column's values at each end is left out, as a typing error
 _LEAST_EXPLAINED = 0.5  # by correlations, for a column to be searched
 _MOST_SEARCHED = 60  # columns, and one more for each ten of the table's
 _LEAST_GAIN = 0.2  # of what is left to explain, for a term to be added or kept
+_CHANCE_GAIN = 12  # over the number of rows: what the luckiest of many useless terms explains
 _MOST_SINGLES, _MOST_FACTORS = 100, 5  # columns tried as terms, and as factors of products
 _MOST_POWER, _MOST_DEGREE = 3, 4
 _MOST_LEFT = 0.2  # of a column's spread; no rounding explains more
@@ -73,15 +74,15 @@ class TermSearch:
             fit = regress(_evaluated(terms, cells), cells[target], floor)
             if fit.spread <= floor or len(terms) > MOST_TERMS + 2:
                 break
-            candidates = [
-                term
-                for term in dict.fromkeys([*pool, *self._longer(terms, pool)])
-                if term not in terms
+            factors = [
+                c for c in dict.fromkeys(c for t in terms for c, _ in t) if self.may_multiply[c]
             ]
+            more = self._longer(terms, pool) + self._by_logarithms(target, factors, usable)
+            candidates = [term for term in dict.fromkeys([*pool, *more]) if term not in terms]
             gains = _gains(_evaluated(candidates, cells), _evaluated(terms, cells), fit)
-            if not len(gains) or gains.max() < _LEAST_GAIN:
+            if not gains.any():
                 break
-            terms.append(candidates[int(np.argmax(gains > gains.max() - 1e-9))])
+            terms.append(candidates[int(np.argmax(gains > gains.max() * (1 - 1e-9)))])
         if not terms or fit.spread > self._rounding(target, terms, fit, cells) + floor:
             return None
         while terms and fit.losses.min() < fit.is_inlier.sum() * (
@@ -94,12 +95,11 @@ class TermSearch:
         )
 
     def _with_rows(self, columns: list[int], usable: Flags) -> list[int]:
-        """Those that leave enough rows in which all are known."""
+        """Those that leave enough rows in which all are known. The search may still add others."""
         found: list[int] = []
         for column in columns:
-            if np.count_nonzero(both := usable & self.known[column]) >= _needed_rows(
-                len(found) + 3
-            ):
+            fewest = max(_needed_rows(len(found) + 3), np.count_nonzero(usable) / 3)
+            if np.count_nonzero(both := usable & self.known[column]) >= fewest:
                 found, usable = [*found, column], both
         return found
 
@@ -129,7 +129,7 @@ class TermSearch:
     def _by_logarithms(self, target: int, factors: list[int], usable: Flags) -> list[Powers]:
         """Logarithms turn a product of powers into a sum."""
         rows = self._rows([((column, -1),) for column in (target, *factors)], usable)
-        if not factors or len(rows) < _FEWEST_ROWS:
+        if not factors or not self.may_multiply[target] or len(rows) < _FEWEST_ROWS:
             return []
         logs = np.log(np.abs(self.values[np.ix_([target, *factors], rows)]))
         powers = np.round(regress(logs[1:], logs[0], 0).coefficients).clip(
@@ -202,7 +202,8 @@ def _evaluated(terms: list[Powers], cells: Floats) -> Floats:
 
 
 def _gains(candidates: Floats, terms: Floats, fit: Regression) -> Floats:
-    """The share of the residuals that each candidate would explain, in the rows that know it."""
+    """The share of the residuals that each candidate would explain, weighted by the rows that know
+    it. It is 0 for one that is not worth adding."""
     candidates, residuals = candidates[:, fit.is_inlier], fit.residuals[fit.is_inlier]
     basis = np.linalg.qr(np.vstack([np.ones(len(residuals)), terms[:, fit.is_inlier]]).T)[0]
     known = np.isfinite(candidates)
@@ -219,7 +220,8 @@ def _gains(candidates: Floats, terms: Floats, fit: Regression) -> Floats:
     own, left = whole - shared[:, 0, 0], weights @ residuals**2 - shared[:, 1, 1]
     gains = (cells @ residuals - shared[:, 0, 1]) ** 2 / (own * left)
     is_fair = (counts >= _needed_rows(size)) & (own > 1e-11 * whole) & (left > 0)
-    return np.where(is_fair, gains - 12 / counts.clip(min=1), 0).clip(max=1)
+    is_fair &= gains >= _LEAST_GAIN + _CHANCE_GAIN / counts.clip(min=1)
+    return np.where(is_fair, gains.clip(max=1) * np.sqrt(counts), 0)
 
 
 def _is_telling(values: Floats) -> Flags:
