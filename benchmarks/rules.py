@@ -16,7 +16,7 @@ from timv_core import Imputer
 from timv_core.data.encoding import Encoding
 from timv_core.rules.discovery.finder import RuleFinder
 from timv_core.rules.ruling import Basis
-from timv_core.rules.worksheet import RuledRows, Worksheet
+from timv_core.rules.worksheet import RuledRows
 
 AMES_SUMS = {
     "area": ["X1st.Flr.SF", "X2nd.Flr.SF", "Low.Qual.Fin.SF"],
@@ -89,17 +89,15 @@ def exactness(data):
         places = deduced["row"], truth.columns.get_indexer(deduced["column"])
         is_settled = (determined(gappy, *known) & is_hidden).to_numpy()
         whole = Imputer(rules=imputer.rules_, method="tmi").fit(truth).rules_
+        # A rule is false if the complete table breaks it. Stated again, cases would be tables.
         pairs = zip(imputer.rules_, whole, strict=True)
+        false = [own.holds < 0.97 for kept, own in pairs if getattr(kept, "reach", "") != "values"]
         shuffled = gappy.apply(lambda cells: cells.iloc[random.permutation(len(cells))].array)
         without = Imputer(rules=None).fit_transform(gappy)
         with_gaps = gappy.isna().any(axis=1).sum()
         rows[name] = {
             "rules": len(imputer.rules_),
-            "false": sum(
-                own.holds < 0.97
-                for kept, own in pairs
-                if getattr(kept, "reach", "table") == "table"
-            ),
+            "false": sum(false),
             "on shuffled columns": len(rules_of(shuffled, Encoding.fit(shuffled))),
             "determined cells": is_settled.sum(),
             "of those, % exact": f"{is_right.to_numpy()[is_settled].mean():.2%}",
@@ -158,7 +156,7 @@ def banff(data):
         estimates = model.fill(values, confidence=True)
 
         def ours(gappy=gappy, values=values, estimates=estimates):
-            sheet = Worksheet(RuledRows(model.rules, gappy))
+            sheet = RuledRows(model.rules, gappy).worksheet()
             return sheet.settled(
                 model.encoding, sheet.informed(model.encoding, values), estimates, None
             )

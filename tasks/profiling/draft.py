@@ -28,7 +28,7 @@ def draft(config: Config) -> str:
     encoding = sample.encoding()
     frame = model_frame(sample.rows, sample.roles, encoding.names)
     learner = sample.rule_learner(sample.rows, encoding)
-    learner.learn(sample.syntax, sample.series.survey if sample.series else None)
+    learner.learn(sample.syntax, sample.series)
     _, roles = find_structure(
         sample.rows, sample.roles, sample.shape, config, encoding, encoding.values(frame)
     )

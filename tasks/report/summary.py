@@ -23,7 +23,7 @@ def scoring_lines(scored: Scored) -> list[str]:
     )
     scope = "new or changed rows" if scored.incremental else "rows"
     if scored.refilled_rows:
-        scope += f", and {scored.refilled_rows:,} of their neighbours with gaps"
+        scope += f", and {scored.refilled_rows:,} others whose fills they may affect"
     lines = [
         f"{what}, with model {scored.version}.",
         (

@@ -22,6 +22,7 @@ _TEXT_LAYOUTS = [
     ),
 ]
 _JUDGED_VALUES = 500
+_MOST_LONG_COLUMNS = 500  # PostgreSQL selects at most 1,664 values
 _MOST_STRAYS = 0.02
 
 
@@ -47,6 +48,22 @@ def date_layout(column: Column, texts: pd.Series, loose_types: bool) -> str | No
         own for own in _TEXT_LAYOUTS if (moments.dt.strftime(own) != some).mean() <= _MOST_STRAYS
     )
     return next(fits, None)
+
+
+def columns_with_long_numbers(rows: Rows, shape: Shape) -> list[str]:
+    """The whole numbers and decimals of which a double may have lost digits."""
+
+    def is_long(values: pd.Series) -> bool:
+        some = values.dropna()[:_JUDGED_VALUES].tolist()
+        return values.abs().max() >= 1e14 or any(float(f"{value:.14g}") != value for value in some)
+
+    exact = (
+        c.name for c in shape.columns if c.kind in ("integer", "decimal") and c.name in rows.values
+    )
+    found = [
+        name for name in exact if rows.values[name].dtype.kind == "f" and is_long(rows.values[name])
+    ]
+    return found[:_MOST_LONG_COLUMNS]
 
 
 def holds_days(role: Role) -> bool:

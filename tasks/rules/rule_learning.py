@@ -7,6 +7,7 @@ from timv.schemas.errors import TimvError
 from timv.schemas.rule_records import RuleNote
 from timv.schemas.table import Check, Column, Role, Shape
 from timv.tasks.rules.rule_cells import DAY_LAYOUT, rule_cells
+from timv.tasks.training.series_sample import SeriesSample
 from timv.tasks.warehouse.reading import LONGEST_CATEGORY, Rows
 from timv_core.data.columns import CategoryEncoder
 from timv_core.data.encoding import Encoding
@@ -17,7 +18,6 @@ from timv_core.rules.rule import Origin
 from timv_core.rules.rule_set import AnyRule
 from timv_core.rules.stating import name_of
 from timv_core.rules.words import in_words
-from timv_core.series.traits import Survey
 
 _MOST_PLACES = 40
 _NAME_SHOWN = 200
@@ -52,7 +52,7 @@ class RuleLearner:
         except UnusableRule as error:
             raise TimvError(f"model.rules: {error}") from None
 
-    def learn(self, syntax: str | None, survey: Survey | None) -> None:
+    def learn(self, syntax: str | None, series: SeriesSample | None) -> None:
         """The source's constraints are written in that `syntax`."""
         ignored, finder = list(self._ignored()), self.finder
         for check in self.shape.constraints.checks:
@@ -60,7 +60,7 @@ class RuleLearner:
         if self.config.model.find_rules:
             columns = self.shape.columns
             names = [c.name for c in columns if may_have_rules(c, self.shape, self.config)]
-            finder.find(names, ignored, survey)
+            finder.find(names, ignored, *((series.survey, series.key.entity) if series else ()))
         finder.rules = [rule for rule in finder.rules if self._has_whole_labels(rule)]
 
     @property

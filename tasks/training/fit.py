@@ -44,7 +44,7 @@ def fit_candidate(sample: Sample, trigger: Trigger, progress: Callable[[float], 
     frame = model_frame(rows, roles, modelled)
     encoding = Encoding.fit(frame, snap=True, sentinels=sample.sentinels)
     learner = sample.rule_learner(rows, encoding)
-    learner.learn(sample.syntax, sample.series.survey if sample.series else None)
+    learner.learn(sample.syntax, sample.series)
     fill = fit_under_rules(
         learner.finder,
         frame,

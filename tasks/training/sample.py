@@ -12,7 +12,7 @@ from timv.tasks.checks.preflight import preflight
 from timv.tasks.checks.rejects import check_rejects, has_rules, validate_rows
 from timv.tasks.profiling.roles import declared_roles, has_classes, is_asked_for, observed_roles
 from timv.tasks.profiling.series_key import SeriesSearch, add_candidates
-from timv.tasks.rules.rule_cells import date_layout
+from timv.tasks.rules.rule_cells import columns_with_long_numbers, date_layout
 from timv.tasks.rules.rule_learning import RuleLearner, may_have_rules
 from timv.tasks.rules.rule_tests import as_test
 from timv.tasks.store.trained import model_frame
@@ -36,6 +36,7 @@ class Sample:
 
     def __init__(self, config: Config) -> None:
         self.config, self.is_validated = config, False
+        self._long: list[str] = []  # the columns whose numbers are also read as text
         with Warehouse(config.dataset).session() as session:
             dialect = session.dialect
             self.shape, self.last_run, _ = preflight(session, config)
@@ -65,7 +66,8 @@ class Sample:
             for name, role in self.roles.items()
             if {role.use, read_as[name].use} == {"number", "category"}
         }
-        if rereads:
+        self._long = columns_with_long_numbers(self.rows, self.shape)
+        if rereads or self._long:
             read_as |= rereads
             self.rows = sample_rows(session, self._selection(cells, read_as), share)
         self._note_date_layouts(session)
@@ -141,7 +143,7 @@ class Sample:
                 is_whole = role.protected or is_asked_for(rules) or rules.allowed
                 is_long = column.kind == "text" or (column.kind == "other" and role.use == "passed")
                 selection.add_values(column, role, shorten=is_long and not is_whole)
-                if role.use != "category":
+                if role.use != "category" and column.name in self._long:
                     selection.add_long_digits(column)
             elif self.census.gaps[column.name]:
                 selection.add_gaps(column)

@@ -51,6 +51,6 @@ def in_threads[Item, Result](
 def chunks(rows: int, largest: int, smallest: int) -> list[slice]:
     """Equal slices of `rows`, enough to occupy the threads when the work is worth sharing."""
     threads = thread_count()
-    count = max(-(-rows // (largest * threads)), 2) * threads
+    count = max(-(-rows // (largest * threads)), min(threads, 2)) * threads
     count = max(min(count, rows // smallest), 1)
     return [slice(rows * part // count, rows * (part + 1) // count) for part in range(count)]

@@ -221,7 +221,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         for text in (text for text in self._rule_texts if text != "auto"):
             finder.state_text(text, self._column_names)
         if "auto" in self._rule_texts:
-            finder.find(self._column_names, survey=survey)
+            finder.find(self._column_names, (), survey, survey.clock.entity if survey else ())
         return finder
 
     def _fit_series(self, frame: pd.DataFrame, data: Any) -> tuple[FillModel, SeriesModel]:

@@ -23,6 +23,7 @@ from timv_core.imputation.selection import ColumnModel, fit_column_model
 from timv_core.imputation.table_fills import TableFills
 from timv_core.neighbours.filler import NeighbourGuesser
 from timv_core.rules.rule_set import RuleSet
+from timv_core.rules.ruling import Ruling
 from timv_core.rules.worksheet import RuledRows, Worksheet
 
 _CHUNK_CELLS = 500_000  # a chunk this size stays in the processor's cache
@@ -139,13 +140,29 @@ class FillModel:
         seeds: Hashes | None = None,
     ) -> TableFills:
         """Deduce, estimate what is left with `fill`, and make the estimates obey the rules."""
-        sheet = Worksheet(ruled)
-        values = sheet.informed(self.encoding, values)
-        # What a rule does to one column hangs on its others, whether they are wanted or not.
-        needed = None if names is None else {*names, *sheet.places}
-        estimates = self.fill(values, needed, confidence=confidence or sheet.places, seeds=seeds)
-        found = sheet.settled(self.encoding, values, estimates, seeds)
-        return TableFills(dict(ruled.cells.items()), self.encoding, *found)
+        cells, rules = dict(ruled.cells.items()), ruled.rules
+        if not rules.operands:
+            fills = self.fill(values, names, confidence=confidence, seeds=seeds)
+            return TableFills(cells, self.encoding, fills)
+        encoded, _ = ruled.encoded(), rules.network  # built once, before the threads share it
+
+        def fill_chunk(part: slice) -> tuple[dict[str, Fills], dict[str, Ruling]]:
+            is_whole = part.stop - part.start == encoded.shape[1]
+            own = cells if is_whole else {name: cells[name].iloc[part] for name in rules.by_name}
+            sheet, chosen = (
+                Worksheet(rules, own, encoded[:, part]),
+                None if seeds is None else seeds[part],
+            )
+            inputs = sheet.informed(self.encoding, [column[part] for column in values])
+            # What a rule does to one column hangs on its others, whether they are wanted or not.
+            needed = None if names is None else {*names, *sheet.places}
+            estimates = self.fill(
+                inputs, needed, confidence=confidence or sheet.places, seeds=chosen
+            )
+            return sheet.settled(self.encoding, inputs, estimates, chosen)
+
+        parts = self._chunks(encoded.shape[1])
+        return TableFills.joined(cells, self.encoding, parts, list(in_threads(fill_chunk, parts)))
 
     def fill(
         self,
@@ -175,10 +192,12 @@ class FillModel:
                     fills[name] = found._replace(rows=rows + part.start)
             return fills
 
-        largest = max(_CHUNK_CELLS // len(values), 4096)
-        parts = list(in_threads(fill_chunk, chunks(len(values[0]), largest, 1024)))
+        parts = list(in_threads(fill_chunk, self._chunks(len(values[0]))))
         found = {name: [part[name] for part in parts if name in part] for name in wanted}
         return {name: Fills.joined(fills) for name, fills in found.items() if fills}
+
+    def _chunks(self, rows: int) -> list[slice]:
+        return chunks(rows, max(_CHUNK_CELLS // max(len(self.encoding.columns), 1), 4096), 1024)
 
     def drivers(self, row: list[Floats], name: str) -> dict[str, float]:
         """How far hiding each known cell of the one `row` moves the guess for its gap in `name`."""

@@ -1,8 +1,9 @@
 """All that filling a table gives."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,29 @@ class TableFills(NamedTuple):
     rulings: Mapping[str, Ruling] = MappingProxyType({})  # they line up with the fills
     carried: Mapping[str, Carried] = MappingProxyType({})
     support: Mapping[str, Support] = MappingProxyType({})  # so does this
+
+    @classmethod
+    def joined(
+        cls,
+        cells: dict[str, pd.Series],
+        encoding: Encoding,
+        parts: list[slice],
+        found: list[tuple[dict[str, Fills], dict[str, Ruling]]],
+    ) -> Self:
+        """From the fills and rulings of those parts of the frame."""
+        if len(parts) == 1:
+            return cls(cells, encoding, *found[0])
+        fills, rulings = defaultdict(list), defaultdict(list)
+        for part, (own_fills, own_rulings) in zip(parts, found, strict=True):
+            for name, own in own_fills.items():
+                fills[name].append(own._replace(rows=own.rows + part.start))
+                ruling = own_rulings.get(name) or Ruling.of_none(len(own.rows))
+                verbatim = ruling.cells.set_axis(ruling.cells.index + part.start)
+                rulings[name].append(ruling._replace(cells=verbatim))
+        ruled = {name for _, own in found for name in own}
+        order = [name for name in dict.fromkeys([*encoding.names, *cells]) if name in fills]
+        joined = {name: Fills.joined(fills[name]) for name in order}
+        return cls(cells, encoding, joined, {name: Ruling.joined(rulings[name]) for name in ruled})
 
     def with_carried(self, name: str) -> Fills:
         """The fills of all of an encoded column's gaps."""

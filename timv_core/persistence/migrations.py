@@ -25,7 +25,7 @@ def _ties_as_rules(stored: Fields) -> Fields:
         key, column = columns[tie["leader"]], columns[tie["follower"]]
         operands |= {key.name: key, column.name: _operand(column)}
         codes = np.flatnonzero(~np.isnan(tie["low"]))
-        parts = codes, 0, tie["low"][codes], tie["high"][codes], _TIE_ROWS
+        parts = codes, 0, tie["low"][codes], tie["high"][codes]
         entries = np.column_stack(np.broadcast_arrays(*parts))
         tested = _TIE_ROWS * len(codes)
         rules.append(

@@ -19,12 +19,11 @@ from timv_core.rules.deduction import (
     chance_through,
     count_gaps,
     excess,
-    first_after,
     load,
     propagate,
     term_value,
 )
-from timv_core.rules.lookup_rule import FIRST, HIGH, LOW, SECOND, SIZE
+from timv_core.rules.lookup_rule import FIRST, HIGH, LOW, SECOND
 from timv_core.rules.network import EQUATION, ORDER, TABLE, VALUES, Network
 
 # A plan has, for each column: the estimate, its variance and its chance; the rule to name if it
@@ -105,6 +104,19 @@ def _project(net: Network, row: Floats, gaps: Indices, aims: Floats, plan: Float
 
 
 @without_refcounts
+def _first_after(entries: Floats, start: int, stop: int, first: float, second: float) -> int:
+    """The place of the first entry with a later key."""
+    while start < stop:
+        middle = (start + stop) // 2
+        own = entries[middle, FIRST]
+        if own < first or (own == first and entries[middle, SECOND] <= second):
+            start = middle + 1
+        else:
+            stop = middle
+    return start
+
+
+@without_refcounts
 def _keys_for(net: Network, rule: int, column: int, row: Floats) -> tuple[int, int]:
     """The turned entries that hold this key column's choices, given the rule's other columns."""
     own = net.rules[rule]
@@ -113,7 +125,7 @@ def _keys_for(net: Network, rule: int, column: int, row: Floats) -> tuple[int, i
     start, stop = own.stop + key * size, own.stop + (key + 1) * size
     other = row[VALUE, net.links[own.first + 1 - key]] if own.last - own.first > 2 else 0.0
     value = row[VALUE, net.links[own.last - 1]]
-    stop = first_after(net.entries, start, stop, other, value)
+    stop = _first_after(net.entries, start, stop, other, value)
     if (
         stop == start
         or net.entries[stop - 1, FIRST] != other
@@ -121,7 +133,7 @@ def _keys_for(net: Network, rule: int, column: int, row: Floats) -> tuple[int, i
     ):
         return stop, stop
     below = np.nextafter(net.entries[stop - 1, SECOND], -np.inf)
-    return first_after(net.entries, start, stop, other, below), stop
+    return _first_after(net.entries, start, stop, other, below), stop
 
 
 @without_refcounts
@@ -227,18 +239,12 @@ def _strands_a_key(net: Network, row: Floats, before: Floats, gaps: Indices) -> 
 
 
 @without_refcounts
-def _chance_of_a_move(
-    net: Network, column: int, row: Floats, choices: _Choices, value: float
-) -> float:
-    """A key that was chosen to suit its value is as likely as its share of that value's rows."""
-    start, stop, part, narrowest = choices
-    if part != LOW or narrowest == NO_RULE or stop - start > _MOST_TRIES:
+def _chance_of_a_move(net: Network, column: int, row: Floats, choices: _Choices) -> float:
+    """A key that was chosen to suit its value is one of that value's keys."""
+    start, stop, part, rule = choices
+    if part != LOW or start == stop or (stop - start > 1 and not net.columns[column].labels):
         return np.nan
-    own = total = 0.0
-    for entry in range(start, stop):
-        own += net.entries[entry, SIZE] * (net.entries[entry, LOW] == value)
-        total += net.entries[entry, SIZE]
-    return own / total * chance_through(net, narrowest, column, row)
+    return chance_through(net, rule, column, row) / (stop - start)
 
 
 @without_refcounts
@@ -297,7 +303,7 @@ def _fix(net: Network, column: int, gaps: Indices, plan: Floats, rows: Floats) -
         _copy(row, trial, gaps)
         trial[VALUE, column], trial[CHANCE, column] = value, plan[_CHANCE, column]
         if value != plan[_GUESS, column]:
-            trial[CHANCE, column] = _chance_of_a_move(net, column, row, choices, value)
+            trial[CHANCE, column] = _chance_of_a_move(net, column, row, choices)
             trial[RULE, column] = cause
         if propagate(net, trial, gaps) or _strands_a_key(net, trial, row, gaps):
             failed += 1
@@ -372,7 +378,8 @@ def adjust(net: Network, values: Floats, gaps: Array) -> None:
         least, has_lookups = 0.0, False
         for gap in own:
             if np.isnan(gap.value):
-                gap.low, gap.high, _ = allowed(net, gap.column, given)
+                if not net.columns[gap.column].labels:
+                    gap.low, gap.high, _ = allowed(net, gap.column, given)
                 cause = broken_rule(net, gap.column, row)
                 gap.value, plan[_CAUSE, gap.column] = gap.guess, cause
                 if cause != NO_RULE:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from timv_core.compute.arrays import Array, Flags, Floats, Indices
-from timv_core.compute.compiled import kernel, without_refcounts
+from timv_core.compute.compiled import inlined_without_refcounts, kernel, without_refcounts
 from timv_core.rules.lookup_rule import FIRST, HIGH, LOW, SECOND
-from timv_core.rules.network import EQUATION, ORDER, TABLE, Network
+from timv_core.rules.network import EQUATION, ORDER, TABLE, Network, hash_of
 
 # A row is three numbers for each column: its value, the chance that this is right, and the rule
 # that gave it. A gap's value is NaN. No rule applies to an infinite value.
@@ -18,7 +18,7 @@ _STRICT_STEP, _STRICT_SHARE = 1e-3, 1e-12  # what keeps a value off a strict lim
 _BLURRED = 0.25  # of a step: with more noise, floats cannot tell which value is meant
 
 
-@without_refcounts
+@inlined_without_refcounts
 def term_value(net: Network, term: int, row: Floats, skipped: int) -> tuple[float, int, int]:
     """The product of the known factors but one, that one's power, and what the rest may be."""
     value, power, state = net.terms[term].coefficient, 0, _KNOWN
@@ -35,7 +35,7 @@ def term_value(net: Network, term: int, row: Floats, skipped: int) -> tuple[floa
     return value, power, state if value else _KNOWN
 
 
-@without_refcounts
+@inlined_without_refcounts
 def count_gaps(net: Network, rule: int, row: Floats) -> int:
     """Among the rule's columns, or -1 if it does not apply to the row."""
     gaps = 0
@@ -46,27 +46,17 @@ def count_gaps(net: Network, rule: int, row: Floats) -> int:
     return gaps
 
 
-@without_refcounts
-def first_after(entries: Floats, start: int, stop: int, first: float, second: float) -> int:
-    """The place of the first entry with a later key."""
-    while start < stop:
-        middle = (start + stop) // 2
-        own = entries[middle, FIRST]
-        if own < first or (own == first and entries[middle, SECOND] <= second):
-            start = middle + 1
-        else:
-            stop = middle
-    return start
-
-
-@without_refcounts
+@inlined_without_refcounts
 def _looked_up(net: Network, rule: int, row: Floats) -> tuple[float, float]:
     own = net.rules[rule]
     first = row[VALUE, net.links[own.first]]
     second = row[VALUE, net.links[own.first + 1]] if own.last - own.first > 2 else 0.0
-    at = first_after(net.entries, own.start, own.stop, first, second) - 1
-    if at >= own.start and net.entries[at, FIRST] == first and net.entries[at, SECOND] == second:
-        return net.entries[at, LOW], net.entries[at, HIGH]
+    slot = hash_of(first, second) & own.mask
+    while net.slots[own.slot + slot] >= 0:
+        at = own.start + net.slots[own.slot + slot]
+        if net.entries[at, FIRST] == first and net.entries[at, SECOND] == second:
+            return net.entries[at, LOW], net.entries[at, HIGH]
+        slot = (slot + 1) & own.mask
     return -np.inf, np.inf
 
 
@@ -84,7 +74,7 @@ def excess(net: Network, rule: int, row: Floats) -> tuple[float, float]:
     return total - own.high if total - own.noise * size > own.high else 0.0, total
 
 
-@without_refcounts
+@inlined_without_refcounts
 def is_broken(net: Network, rule: int, row: Floats) -> bool:
     if count_gaps(net, rule, row):
         return False
@@ -130,7 +120,7 @@ def _solved(net: Network, rule: int, column: int, row: Floats) -> tuple[float, f
     return min(ends), max(ends), noise / high * min(ends)
 
 
-@without_refcounts
+@inlined_without_refcounts
 def _plausible(
     net: Network, column: int, rule: int, low: float, high: float
 ) -> tuple[float, float]:
@@ -143,7 +133,7 @@ def _plausible(
     return max(low, -own.largest), min(high, own.largest)
 
 
-@without_refcounts
+@inlined_without_refcounts
 def _on_grid(low: float, high: float, steps: float) -> tuple[float, float]:
     low, high = np.ceil(low * steps - _GRID_SLACK), np.floor(high * steps + _GRID_SLACK)
     return low / steps + 0.0, high / steps + 0.0

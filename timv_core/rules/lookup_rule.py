@@ -13,7 +13,9 @@ from timv_core.rules.rule import LEAST_HOLDS, Rule, quoted
 # "the area is 0 where the veneer is None", or give each key a range, as a band does an income.
 Reach = Literal["table", "values", "ranges"]
 
-FIRST, SECOND, LOW, HIGH, SIZE = range(5)  # the parts of an entry
+# An entry: the key's two parts, and the limits of the value. It holds no count of rows, so that
+# more rows with the same value change no fill.
+FIRST, SECOND, LOW, HIGH = range(4)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,11 +24,11 @@ class Lookup(Rule):
     column: str
     reach: Reach = "table"
     # A row for each key, in order. A label is its place among its column's categories.
-    entries: Floats = field(default_factory=lambda: np.empty((0, 5)), repr=False, compare=False)
+    entries: Floats = field(default_factory=lambda: np.empty((0, 4)), repr=False, compare=False)
     method: ClassVar[str] = "lookup"
 
     def __post_init__(self) -> None:
-        require(self.entries.shape[1:] == (5,) and len(self.keys) in (1, 2), "a lookup")
+        require(self.entries.shape[1:] == (4,) and len(self.keys) in (1, 2), "a lookup")
 
     @classmethod
     def of(cls, keys: list[str], column: str, **fields: object) -> Self:
@@ -85,4 +87,4 @@ class Groups(NamedTuple):
         """A key has none if its rows disagree more than a few mistakes would explain."""
         expected = (1 - LEAST_HOLDS) * self.sizes
         is_settled = self.sizes - self.agreeing <= expected + 2 * np.sqrt(expected) + 0.5
-        return np.column_stack([self.keys, self.commonest, self.commonest, self.sizes])[is_settled]
+        return np.column_stack([self.keys, self.commonest, self.commonest])[is_settled]

@@ -1,13 +1,13 @@
 """From the rules' records of gaps to a column's fills, in the fill model's encoding."""
 
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from timv_core.compute.arrays import Array, Flags, Floats, Indices, realigned
-from timv_core.data.columns import UNSEEN, CategoryEncoder, ColumnEncoder
+from timv_core.data.columns import UNSEEN, CategoryEncoder, ColumnEncoder, NumberEncoder
 from timv_core.imputation.fills import Fills
 from timv_core.rules.deduction import NO_RULE
 from timv_core.rules.network import Operand
@@ -30,6 +30,18 @@ class Ruling(NamedTuple):
     is_impossible: Flags  # no value obeys the rules, so the fill is only the model's guess
     cells: pd.Series  # by row, the fills that the model's encoding cannot hold
 
+    @classmethod
+    def of_none(cls, size: int) -> Self:
+        """For fills that no rule has seen."""
+        parts = np.full(size, Basis.MODEL), np.full(size, NO_RULE), np.zeros(size, bool)
+        return cls(*parts, pd.Series([], np.empty(0, np.int64), object))
+
+    @classmethod
+    def joined(cls, parts: list[Ruling]) -> Self:
+        bases, rules, is_impossible, cells = zip(*parts, strict=True)
+        verbatim = pd.concat([own for own in cells if len(own)] or cells[:1])
+        return cls(np.concat(bases), np.concat(rules), np.concat(is_impossible), verbatim)
+
     def at(self, rows: Indices, wanted: Indices) -> Ruling:
         """From the fills' rows to others."""
         parts = zip(self[:3], (Basis.MODEL, NO_RULE, False), strict=True)
@@ -48,7 +60,8 @@ def ruled(
     is_impossible, is_deduced = np.isinf(gaps["value"]), gaps["basis"] == Basis.DEDUCED
     values = np.where(is_impossible, gaps["guess"], gaps["value"])
     is_moved = values != gaps["guess"]
-    low = high = None
+    encoded = values if encoder is None else for_model(values, operand, encoder)
+    low = high = encoded if isinstance(encoder, NumberEncoder) else None
     if isinstance(operand, Quantity):
         shift = values - gaps["guess"]
         low = np.fmin(np.maximum(gaps["start"] + shift, gaps["low"]), values)
@@ -57,7 +70,6 @@ def ruled(
             low, high = (operand.on_grid(end - values) for end in (low, high))
     chance = np.where(is_impossible & (gaps["chance"] == 1), np.nan, gaps["chance"])
     is_best = np.where(is_moved, is_deduced | are_best, gaps["is_best"])
-    encoded = values if encoder is None else for_model(values, operand, encoder)
     if isinstance(operand, Quantity):
         is_verbatim = np.isin(gaps["row"], list(exact)) | operand.is_date | (encoder is None)
         steps = np.round(values[is_verbatim] * operand.steps).tolist()
@@ -84,17 +96,16 @@ def with_others(fills: Fills, ruling: Ruling, before: Fills | None) -> tuple[Fil
     """With the model's fills in blocked cells, and its own spelling of those that did not move."""
     if before is None:
         return fills, ruling
-    rows = fills.rows
-    if not np.array_equal(rows, before.rows):
-        rows = np.union1d(rows, before.rows)
-    is_ours = realigned(np.ones(len(fills.rows), bool), fills.rows, rows, False)
-    ours, theirs, ruling = fills.at(rows), before.at(rows), ruling.at(fills.rows, rows)
-    parts = [
-        other if own is None or other is None else np.where(is_ours, own, other)
-        for own, other in zip(ours[1:], theirs[1:], strict=True)
-    ]
-    is_same = (ruling.rules == NO_RULE) & (ruling.bases == Basis.MODEL)
-    return Fills(rows, np.where(is_same, theirs.values, ours.values), *parts[1:]), ruling  # type: ignore[arg-type]
+    places = np.searchsorted(fills.rows, before.rows)
+    if (is_blocked := np.append(fills.rows, -1)[places] != before.rows).any():
+        both = Fills.joined([fills, before.only(is_blocked)])
+        both = both.only(np.argsort(both.rows))
+        fills, ruling = both, ruling.at(fills.rows, both.rows)
+        places = np.searchsorted(fills.rows, before.rows)
+    is_same = (ruling.rules[places] == NO_RULE) & (ruling.bases[places] == Basis.MODEL)
+    values = fills.values.copy()
+    values[places[is_same]] = before.values[is_same]
+    return fills._replace(values=values), ruling
 
 
 def for_model(values: Floats, operand: Operand, encoder: ColumnEncoder) -> Floats:

@@ -88,7 +88,7 @@ def _lookup(
         return Lookup.of(keys, column, **fields).with_table(groups)
     key, value = (_encoded(operands, *pair) for pair in zip(rows, dependency.case, strict=True))
     values = rows[column][rows[keys[0]] == key]
-    entries = np.array([[key, 0, value, value, len(values)]], np.float64)
+    entries = np.array([[key, 0, value, value]], np.float64)
     counts = {"tested": len(values), "broken": int(np.sum(values != value))}
     return Lookup.of(keys, column, reach="values", entries=entries, **counts, **fields)
 

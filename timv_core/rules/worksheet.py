@@ -10,7 +10,7 @@ import numpy as np
 from timv_core.compute.arrays import Array, Flags, Floats, Hashes, Indices
 from timv_core.compute.threads import chunks, in_threads
 from timv_core.data.columns import ColumnEncoder, NamedSeries
-from timv_core.data.encoding import Encoding
+from timv_core.data.encoding import THREADED_ROWS, Encoding
 from timv_core.imputation.fills import Fills
 from timv_core.rules.adjustment import adjust
 from timv_core.rules.deduction import NO_RULE, are_breaking, deduce
@@ -41,10 +41,15 @@ class RuledRows(NamedTuple):
     def encoded(self) -> Floats:
         """A row for each of the rules' columns."""
         operands = self.rules.operands
-        values = np.array([own.encode(self.cells[own.name]) for own in operands], ndmin=2)
+        threads = None if operands and len(self.cells[operands[0].name]) > THREADED_ROWS else 1
+        encoded = in_threads(lambda own: own.encode(self.cells[own.name]), operands, threads)
+        values = np.array(list(encoded), ndmin=2)
         for own, operand in zip(values, operands, strict=False):
             own[self.blocked.get(operand.name, slice(0))] = np.inf
         return values
+
+    def worksheet(self) -> Worksheet:
+        return Worksheet(self.rules, self.cells, self.encoded())
 
     def breaking(self, cells: Mapping[str, Indices]) -> dict[str, Flags]:
         """Which of those known cells, by column and row, break a rule."""
@@ -54,10 +59,9 @@ class RuledRows(NamedTuple):
 
 
 class Worksheet:
-    def __init__(self, given: RuledRows) -> None:
-        """Deduce."""
-        self.rules, self.cells, self.values = given.rules, given.cells, given.encoded()
-        rules = self.rules
+    def __init__(self, rules: RuleSet, cells: NamedSeries, values: Floats) -> None:
+        """Deduce. `values` are the cells as `RuledRows` encodes them."""
+        self.rules, self.cells, self.values = rules, cells, np.ascontiguousarray(values)
         rows, columns = np.nonzero(np.isnan(self.values).T)
         self.gaps = np.zeros(len(rows), _GAP)
         self.gaps[:] = (*[np.nan] * 6, -np.inf, np.inf, 0, 0, NO_RULE, Basis.MODEL, True)

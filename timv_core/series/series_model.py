@@ -16,7 +16,7 @@ from timv_core.imputation.fill_model import FillModel, content_seeds
 from timv_core.imputation.fills import Fills
 from timv_core.imputation.table_fills import TableFills
 from timv_core.rules.rule_set import RuleSet
-from timv_core.rules.worksheet import RuledRows, Worksheet
+from timv_core.rules.worksheet import RuledRows
 from timv_core.series.clock import Clock
 from timv_core.series.constants import Carried, alike_in_each_entity, carry, with_carried
 from timv_core.series.context import Context
@@ -89,7 +89,7 @@ class SeriesModel:
         encoding = widened(row_model.encoding, cells)
         if not encoding.columns or not len(line):
             return TableFills(cells, encoding, {}, {}, carried)
-        sheet = Worksheet(self._with_carried(ruled, carried))
+        sheet = self._with_carried(ruled, carried).worksheet()
         values, places = sheet.informed(encoding, encoding.values(cells)), line.places
         seeds = None if seed is None else pd.util.hash_array(identities + np.uint64(seed))
         ours = self._from_series(row_model.encoding, line, values, seeds)

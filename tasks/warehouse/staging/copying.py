@@ -68,8 +68,8 @@ def copy_source(
         if has_whole_copy:
             source = _copy_whole(session, tables.scratch(run_id, "whole"), source, series)
         _copy_changes(session, changes, source)
-        if lookups and session.count(changes):
-            again = rows_to_look_up_again(source, changes, lookups, rule_columns)
+        again = rows_to_look_up_again(session, source, changes, lookups, rule_columns)
+        if again is not None:
             refilled = _add_affected(session, changes, source, again)
         if series:
             again = affected_rows(source, changes, series)

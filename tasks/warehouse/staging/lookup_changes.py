@@ -6,15 +6,23 @@ from sqlalchemy import TableClause, func, or_, select
 
 from timv.schemas.rule_records import RuleColumn, RuleTest
 from timv.tasks.warehouse.cells import Cells
+from timv.tasks.warehouse.connection import Session
 from timv.tasks.warehouse.rule_sql import RuleSql, by_key
 from timv.tasks.warehouse.sql import Query, Sql, cell, rows_of, same
 from timv.tasks.warehouse.staging.scratch import CHANGE, Change
 
 
 def rows_to_look_up_again(
-    whole: Cells, changes: TableClause, tables: list[RuleTest], columns: Mapping[str, RuleColumn]
-) -> Query:
-    """A row that lacks a key may get any entry. One that lacks the value gets its own key's."""
+    session: Session,
+    whole: Cells,
+    changes: TableClause,
+    tables: list[RuleTest],
+    columns: Mapping[str, RuleColumn],
+) -> Query | None:
+    """A row that lacks a key may get any entry. One that lacks the value gets its own key's.
+
+    None if no entry has changed.
+    """
     shape, itself = whole.shape, changes.alias("c")
     source, changed = (
         RuleSql(whole, columns),
@@ -24,7 +32,11 @@ def rows_to_look_up_again(
     for rule in tables:
         *keys, value = (whole.clean(shape.by_name[name]).is_(None) for name in rule.columns)
         own = _hashed(whole, [source.value(name) for name in rule.columns[:-1]])
-        reasons += [*keys, value & own.in_(_unsettled_keys(rule, source, changed))]
+        unsettled = _unsettled_keys(rule, source, changed)
+        if session.count(unsettled.subquery("n")):
+            reasons += [*keys, value & own.in_(unsettled)]
+    if not reasons:
+        return None
     return (
         rows_of(whole.rows, or_(*reasons))
         .outerjoin(itself, same(itself, whole.rows, shape.key))
@@ -45,7 +57,7 @@ def _unsettled_keys(rule: RuleTest, source: RuleSql, changed: RuleSql) -> Query:
     value = cell(rows, "v")
     is_unsettled = (func.min(value) != func.max(value)) | (func.sum(cell(rows, "unchanged")) == 0)
     found = keys.having(func.max(cell(rows, "touched")) == 1, is_unsettled).subquery("u")
-    return select(_hashed(source.cells, list(found.columns))).select_from(found)
+    return select(_hashed(source.cells, list(found.columns)).label("h")).select_from(found)
 
 
 def _hashed(cells: Cells, keys: list[Sql]) -> Sql:

@@ -27,7 +27,7 @@ class Change(IntEnum):
 
     NEW = 0  # it is not published as it is
     STALE = 1  # it is published, and has changed or gone
-    REFILLED = 2  # it is published, and a change to its neighbours may affect its fills
+    REFILLED = 2  # it is published, and a change to other rows may affect its fills
 
 
 CHANGE = "timv_change"

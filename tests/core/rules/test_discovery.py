@@ -157,3 +157,17 @@ def test_a_column_that_few_rows_know_does_not_hide_a_rule():
     length = frame["height"] + np.random.default_rng(0).normal(0, 0.3, ROWS)
     frame = hidden(frame, 0.1).assign(length=length.round(1).where(frame.index % 12 == 0))
     assert "bmi = 10000 * weight / height^2" in found(frame)
+
+
+def test_a_column_that_is_null_until_an_event_is_no_lookup():
+    random, patient = np.random.default_rng(0), np.arange(1200) // 6
+    seen = pd.Timestamp("2020") + pd.to_timedelta(
+        np.sort(random.integers(999, size=(200, 6))).ravel(), "D"
+    )
+    frame = pd.DataFrame(
+        {"patient": patient, "seen": seen, "ward": random.integers(50, size=200)[patient]}
+    )
+    assert "patient -> ward" in found(frame.assign(ward=hidden(frame, 0.6)["ward"]))
+    assert "patient -> ward" not in found(
+        frame.assign(ward=frame["ward"].where(frame.index % 6 > 2))
+    )

@@ -135,7 +135,8 @@ def test_what_is_rightly_null_in_new_rows_is_no_outage(sqlite):
     )
     sqlite.run()
     sqlite.load(more_customers(3000, 100, churned=None, plan="basic", score=None), None)
-    assert sqlite.score().tally.rows == 100
+    scored = sqlite.score()
+    assert scored.tally.rows - scored.refilled_rows == 100
     sqlite.sql("UPDATE src SET version = 9000 WHERE income IS NULL")
     assert sqlite.score().tally.rows > 200
 

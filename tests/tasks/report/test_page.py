@@ -22,6 +22,7 @@ def test_the_report_opens_offline_and_names_stay_text(sqlite):
         assert [url[:5] for url in requests if not url.startswith("data:")] == ["file:"]
         assert page.locator("h2").all_inner_texts() == [
             "Where the gaps are",
+            "Rules",
             "Observed and filled values",
             "Quality",
             f"A TMI tree for {NAME}",

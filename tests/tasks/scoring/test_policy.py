@@ -31,7 +31,8 @@ def test_what_is_not_filled_unless_asked(postgres):
     postgres.sql(
         "CREATE TABLE shops (n INTEGER PRIMARY KEY)", "INSERT INTO shops VALUES (0), (1), (2)"
     )
-    postgres.load(frame, ", ".join([CUSTOMERS, *extras])).run()
+    postgres.load(frame, ", ".join([CUSTOMERS, *extras])).configure(model="find_rules = false")
+    postgres.run()
     assert {name.split()[0]: set(postgres.reasons(name.split()[0])) for name in extras} == {
         "shop": {"foreign key"},
         "account_id": {"identifier"},
@@ -46,7 +47,7 @@ def test_what_is_not_filled_unless_asked(postgres):
 
     asked = ("shop", "account_id", "joined", "seen", "extra", "rare")
     sections = "".join(f"[columns.{name}]\nfill = true\n" for name in asked)
-    postgres.configure(sections, model="min_confidence = 0")
+    postgres.configure(sections, model="min_confidence = 0\nfind_rules = false")
     assert "columns.joined.fill" in postgres.score().warnings[0]
     assert postgres.reasons("rare").keys() == {None}
     assert postgres.run().training.promoted

@@ -13,7 +13,9 @@ RULES = "[columns.age]\nmin = 0\nmax = 120"
 def ready_to_change(site, source):
     """What is published, by a run that had one row to reject."""
     site.load().sql("UPDATE src SET age = 200 WHERE id = 1")
-    site.configure(RULES, f'table = "src"\n{source}', model='target = "churned"')
+    site.configure(
+        RULES, f'table = "src"\n{source}', model='target = "churned"\nfind_rules = false'
+    )
     site.run()
     site.sql("UPDATE src SET version = 2 WHERE id <= 300")
     return site.published()

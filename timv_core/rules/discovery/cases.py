@@ -52,7 +52,7 @@ def find_cases(
         table = np.array(sorted(own), np.float64)
         tested_rows, broken = table[:, -2:].sum(axis=0).astype(int).tolist()
         evidence = {"tested": tested_rows, "broken": broken}
-        found.append(Lookup.of([key], column, reach="values", entries=table[:, :-1], **evidence))
+        found.append(Lookup.of([key], column, reach="values", entries=table[:, :-2], **evidence))
     return found
 
 
@@ -128,6 +128,5 @@ def _band(key: str, column: str, numbers: dict[str, Floats]) -> Lookup | None:
         entries[order[-1], HIGH] = np.inf
     if low[0] < high[0]:
         entries[order[0], LOW] = -np.inf
-    return Lookup.of(
-        [key], column, reach="ranges", entries=entries, tested=int(entries[:, -1].sum())
-    )
+    tested = int(entries[:, -1].sum())
+    return Lookup.of([key], column, reach="ranges", entries=entries[:, :-1], tested=tested)

@@ -26,6 +26,7 @@ _LEAST_REPEATED, _ENOUGH_ROWS = (
     0.4,
     1000,
 )  # the rows whose pair of keys repeats: a share, or so many
+_MOST_TIMING = 0.3  # the correlation of a gap with a date, among the rows of one key
 _AMOUNT_HOLDS = 0.999
 _MOST_FOR_A_COLUMN, _MOST_TABLES = 3, 60
 _FEWEST_GROUPS = 20  # that repeat, before a key that was seen only once is trusted
@@ -59,6 +60,18 @@ def find_tables(operands: list[Operand], numbers: dict[str, Floats]) -> list[Loo
     # Amounts seldom coincide, so they seem to be keys until they do.
     found = [own for own in found if amounts.isdisjoint(own.keys) or own.holds >= _AMOUNT_HOLDS]
     return found[:_MOST_TABLES]
+
+
+def gaps_follow_time(table: Lookup, numbers: dict[str, Floats], dates: list[Floats]) -> bool:
+    """Whether a key's rows are NULL until some event or after it, as for a date of leaving."""
+    is_gap = np.isnan(numbers[table.column])
+    if not dates or not is_gap.any():
+        return False
+    keys = [numbers[key] for key in table.keys]
+    groups = pd.DataFrame(np.transpose([is_gap, *dates])).replace(np.inf, np.nan)
+    within = groups - groups.groupby(keys).transform("mean")
+    with np.errstate(all="ignore"):
+        return bool((within.corr().iloc[0, 1:].abs() > _MOST_TIMING).any())
 
 
 def _codes(values: Floats) -> Array:

@@ -14,7 +14,7 @@ from timv_core.data.columns import CategoryEncoder, NamedSeries, inferred
 from timv_core.data.encoding import Encoding
 from timv_core.data.options import MAX_CATEGORIES
 from timv_core.rules.discovery.cases import find_bands, find_cases
-from timv_core.rules.discovery.dependencies import find_tables
+from timv_core.rules.discovery.dependencies import find_tables, gaps_follow_time
 from timv_core.rules.discovery.equations import find_equations, holds_exactly
 from timv_core.rules.discovery.orders import find_orders
 from timv_core.rules.lookup_rule import Lookup
@@ -100,8 +100,9 @@ class RuleFinder:
         names: Collection[str],
         unwanted: Iterable[Statement] = (),
         survey: Survey | None = None,
+        entity: Collection[str] = (),
     ) -> None:
-        """Among those columns."""
+        """Among those columns. A series has a `survey`, and may have `entity` columns."""
         own = [self.operands[name] for name in self.operands if name in names]
         if len(own) < 2:
             return
@@ -126,9 +127,14 @@ class RuleFinder:
         own = [o for o in (self.operands[o.name] for o in own) if not getattr(o, "is_wide", False)]
         # A table would copy from later rows, and a series carries its constants with more care.
         if not survey or survey.clock.look_ahead:
-            carried = survey.traits.constants if survey else {}
-            tables = (t for t in find_tables(own, numbers) if t.column not in carried)
-            keep(table for table in tables if not self._is_solved(table))
+            carried = {*entity, *(survey.traits.constants if survey else ())}
+            dates = [numbers[q.name] for q in quantities if q.is_date]
+            keep(
+                table
+                for table in find_tables(own, numbers)
+                if table.column not in carried and not carried >= {*table.keys}
+                if not self._is_solved(table) and not gaps_follow_time(table, numbers, dates)
+            )
         # A series soon leaves any range that it has had.
         drifting = {*survey.traits.serial, *survey.traits.rising} if survey else set()
         keep(
