@@ -11,7 +11,7 @@ BENCHMARKS = {
     "series": ["accuracy", "long_gaps", "earlier_rows"],
     "series_peers": ["published", "smoothers"],
     "series_flows": ["speed", "memory"],
-    "rules": ["exactness", "error", "discovery", "banff"],
+    "rules": ["exactness", "error", "discovery", "banff", "flow"],
     "policy": ["abstaining", "outages"],
     "knn": ["accuracy", "speed", "shapes"],
     "pipeline": ["postgres", "databases", "size", "incremental", "dask"],

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks import fill, tables
+from benchmarks import fill, tables, warehouses
 from benchmarks.timing import seconds
 from timv_core import Imputer
 from timv_core.data.encoding import Encoding
@@ -86,7 +86,9 @@ def exactness(data):
         filled, fills = imputer.transform(gappy), imputer.fills(gappy)
         is_right, is_hidden = filled == truth, gappy.isna() & truth.notna()
         deduced = fills[fills["method"].isin(["rule", "lookup"])]
-        places = deduced["row"], truth.columns.get_indexer(deduced["column"])
+        is_deduced = np.zeros(truth.shape, bool)
+        is_deduced[deduced["row"], truth.columns.get_indexer(deduced["column"])] = True
+        is_deduced &= is_hidden.to_numpy()
         is_settled = (determined(gappy, *known) & is_hidden).to_numpy()
         whole = Imputer(rules=imputer.rules_, method="tmi").fit(truth).rules_
         # A rule is false if the complete table breaks it. Stated again, cases would be tables.
@@ -102,8 +104,8 @@ def exactness(data):
             "determined cells": is_settled.sum(),
             "of those, % exact": f"{is_right.to_numpy()[is_settled].mean():.2%}",
             "without rules": f"{(without == truth).to_numpy()[is_settled].mean():.1%}",
-            "deduced cells": is_hidden.to_numpy()[places].sum(),
-            "of these, % exact": f"{is_right.to_numpy()[places][is_hidden.to_numpy()[places]].mean():.2%}",
+            "deduced cells": is_deduced.sum(),
+            "of these, % exact": f"{is_right.to_numpy()[is_deduced].mean():.2%}",
             "rows with gaps": with_gaps,
             "that break a rule": breaking_rows(imputer, filled, gappy),
             "without rules ": breaking_rows(imputer, without, gappy),
@@ -177,3 +179,14 @@ def banff(data):
     found = pd.DataFrame(times).T
     found["times as fast"] = found["Banff, s"] / found["timv, s"]
     yield "Deducing and adjusting", found
+
+
+def flow(data):
+    runs = {}
+    with warehouses.prefect(), warehouses.site("postgresql") as site:
+        site.load(warehouses.flights(data, 500_000))
+        for name, find_rules in (("without rules", False), ("with rules", True)):
+            site.configure("[knn]\nenabled = false", find_rules=find_rules)
+            site.measure("run")
+            runs[name] = site.measure("score")
+    yield "Seconds for 500,000 rows on PostgreSQL, without KNN", pd.DataFrame(runs)

@@ -40,7 +40,10 @@ class Site:
         self.url, self.path = url, folder / "timv.toml"
         self.configure()
 
-    def configure(self, more="", source=""):
+    def configure(self, more="", source="", find_rules=False):
+        """What rules add to a run is measured apart, in `rules.flow`."""
+        more = more if "[model]" in more else f"{more}\n[model]"
+        more = more.replace("[model]", f"[model]\nfind_rules = {json.dumps(find_rules)}")
         self.path.write_text(
             f'[source]\nurl = "{self.url}"\ntable = "src"\n{source}\n'
             f'[output]\ntable = "clean"\n{more}'

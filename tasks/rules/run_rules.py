@@ -13,7 +13,7 @@ from timv.tasks.rules.rule_cells import add_rule_columns, rule_cells
 from timv.tasks.store.trained import Trained
 from timv.tasks.warehouse.cells import Cells
 from timv.tasks.warehouse.connection import Session
-from timv.tasks.warehouse.reading import Selection
+from timv.tasks.warehouse.reading import Rows, Selection
 from timv.tasks.warehouse.rule_sql import RuleSql
 from timv.tasks.warehouse.sql import Query, rows_of
 from timv.tasks.warehouse.staging.scratch import Scratch
@@ -21,6 +21,7 @@ from timv_core.data.options import MAX_CATEGORIES
 from timv_core.rules.rule_set import AnyRule, Pairs, RuleSet
 
 _MOST_PAIRS = 2 * MAX_CATEGORIES  # of a key and a value; some keys have more than one
+_MOST_CELLS = 20_000_000  # that are read at once
 # A rule has drifted, or is suspended, once this much more of the rows break it than in training.
 DRIFT_SHARE, _SUSPENDING_SHARE = 0.02, 0.05
 _SIGMAS, _FEWEST_BROKEN = 4, 5
@@ -78,23 +79,43 @@ def read_tables(
     manifest: Manifest,
     rules: RuleSet,
     gappy: Collection[str],
-    rows: Callable[[list[str]], Query],
+    rows: Callable[[list[str]], Query] | int,
 ) -> tuple[RuleSet, list[RuleCount]]:
-    """Only a lookup with a `gappy` column gets its table, from the `rows` for its columns."""
-    pairs, counts = {}, []
-    for rule in (rule for rule in rules.tables if {*rule.columns} & {*gappy}):
+    """Only a lookup with a `gappy` column gets its table.
+
+    `rows` chooses the rows for a lookup's columns, or is their number if all of them count.
+    """
+    tables = [rule for rule in rules.tables if {*rule.columns} & {*gappy}]
+    names = list(dict.fromkeys(name for rule in tables for name in rule.columns))
+
+    def selecting(columns: list[str]) -> Selection:
         selection = Selection(cells, with_keys=False)
-        add_rule_columns(selection, rule.columns, manifest.roles)
+        add_rule_columns(selection, columns, manifest.roles)
+        return selection
+
+    def as_pairs(found: Rows, columns: list[str]) -> Pairs:
+        own, blocked = rule_cells(found, columns, cells.shape, manifest.roles)
+        counts = found.extras.get("rows")
+        return Pairs(own, None if counts is None else counts.to_numpy(), blocked)
+
+    pairs, too_large = {}, []
+    # One read is quicker than having the database group its rows once for each lookup.
+    if isinstance(rows, int) and len(tables) > 1 and rows * len(names) <= _MOST_CELLS:
+        every = as_pairs(selecting(names).read(session, rows_of(cells.rows)), names)
+        pairs = dict.fromkeys((rule.name for rule in tables), every)
+    for rule in [rule for rule in tables if rule.name not in pairs]:
         known = [cells.clean(cells.shape.by_name[name]).is_not(None) for name in rule.columns]
-        found = selection.read_distinct(session, rows(rule.columns).where(*known), _MOST_PAIRS + 1)
+        chosen = rows_of(cells.rows) if isinstance(rows, int) else rows(rule.columns)
+        found = selecting(rule.columns).read_distinct(
+            session, chosen.where(*known), _MOST_PAIRS + 1
+        )
         if len(found) > _MOST_PAIRS:
-            counts.append(RuleCount(name=rule.name, tested=0, broken=0, is_suspended=True))
-            continue
-        own, blocked = rule_cells(found, rule.columns, cells.shape, manifest.roles)
-        pairs[rule.name] = Pairs(own, found.extras["rows"].to_numpy(), blocked)
+            too_large.append(RuleCount(name=rule.name, tested=0, broken=0, is_suspended=True))
+        else:
+            pairs[rule.name] = as_pairs(found, rule.columns)
     rules, today = rules.with_tables(pairs)
-    counts += [RuleCount(name=rule.name, tested=rule.tested, broken=rule.broken) for rule in today]
-    return rules, counts
+    counts = [RuleCount(name=rule.name, tested=rule.tested, broken=rule.broken) for rule in today]
+    return rules, counts + too_large
 
 
 def _tables_of_run(
@@ -109,9 +130,10 @@ def _tables_of_run(
                 Scratch(snapshot),
                 [n for n, gaps in snapshot.census.gaps.items() if gaps],
             )
-            every = rows_of(scratch.whole.rows)
             with scratch.warehouse.session() as session:
-                found = read_tables(session, scratch.whole, manifest, rules, gappy, lambda _: every)
+                found = read_tables(
+                    session, scratch.whole, manifest, rules, gappy, snapshot.census.rows
+                )
             _latest.clear()
             _latest[snapshot.run_id] = found
         return _latest[snapshot.run_id]

@@ -83,34 +83,62 @@ class RuleSql:
             for rule in rules
         ]
 
-    def pairs(self, rule: RuleTest, *conditions: Sql, **marks: int) -> Query:
-        """A table's keys as k0 and k1, and its value as v, in the rows that know them all."""
-        values = [self.value(name) for name in rule.columns]
-        parts = [value.label(f"k{place}") for place, value in enumerate(values[:-1])]
-        parts += [values[-1].label("v"), *(literal(n).label(name) for name, n in marks.items())]
-        known = (value.is_not(None) for value in values)
-        return select(*parts).select_from(self.cells.rows).where(*known, *conditions)
+    def listing(self, names: Sequence[str], *conditions: Sql, **marks: int) -> Query:
+        """Those columns as c0, c1 and so on, and then the constant `marks`."""
+        parts = [self.value(name).label(f"c{place}") for place, name in enumerate(names)]
+        parts += [literal(number).label(name) for name, number in marks.items()]
+        return select(*parts).select_from(self.cells.rows).where(*conditions)
 
 
-def by_key(rule: RuleTest, *pairs: Query) -> tuple[FromClause, Query]:
-    """Those rows of `RuleSql.pairs` together, and their distinct keys."""
-    rows = union_all(*pairs).subquery("p")
-    keys = [cell(rows, f"k{place}") for place in range(len(rule.columns) - 1)]
-    named = zip(rule.columns, keys, strict=False)
-    lengths = [func.length(key) for name, key in named if name in rule.labels]
-    return rows, select(*(key.label(key.name) for key in keys)).group_by(*keys, *lengths)
+class Listing:
+    """The rows of several `RuleSql.listing`s together, for comparing them key by key."""
+
+    def __init__(self, tables: Sequence[RuleTest]) -> None:
+        self.names = list(dict.fromkeys(name for rule in tables for name in rule.columns))
+        self.labels = {name for rule in tables for name in rule.labels}
+
+    def value(self, rows: FromClause, name: str) -> Sql:
+        return cell(rows, f"c{self.names.index(name)}")
+
+    def by_key(self, rows: FromClause, names: Sequence[str]) -> Query:
+        keys = [self.value(rows, name) for name in names]
+        # MySQL would ignore spaces at the end of a text.
+        lengths = [
+            func.length(key) for name, key in zip(names, keys, strict=True) if name in self.labels
+        ]
+        groups = select(*(key.label(f"k{place}") for place, key in enumerate(keys)))
+        return groups.where(*(key.is_not(None) for key in keys)).group_by(*keys, *lengths)
 
 
-def contradicted_keys(rule: RuleTest, observed: RuleSql, filled: RuleSql, is_filled: Sql) -> Query:
-    """The keys that always have one value in the source, and another in a filled row."""
-    amounts = [name for name in rule.columns[:-1] if name not in rule.labels]
-    short = [func.abs(filled.value(name)) < _LARGEST_KEY for name in amounts]
-    rows, keys = by_key(
-        rule, observed.pairs(rule, source=1), filled.pairs(rule, is_filled, *short, source=0)
-    )
-    value = cell(rows, "v")
-    known = case((cell(rows, "source") == 1, value))
-    return keys.having(func.min(known) == func.max(known), func.min(value) != func.max(value))
+def contradictions(
+    tables: Sequence[RuleTest], filled: RuleSql, marks: Mapping[str, Sql], others: RuleSql | None
+) -> Query:
+    """By a lookup's place, its keys that have one value in the source, and another once filled.
+
+    `marks` tell the fills of each column. The source may have `others` than the filled rows.
+    """
+    listing = Listing(tables)
+    marked = {name: f"m{place}" for place, name in enumerate(listing.names) if name in marks}
+    flags = (case((marks[name], 1), else_=0).label(own) for name, own in marked.items())
+    sides = [filled.listing(listing.names).add_columns(*flags)]
+    sides += [others.listing(listing.names, **dict.fromkeys(marked.values(), 0))] if others else []
+    rows, found = union_all(*sides).cte("timv_pairs"), []
+    for keys in dict.fromkeys(tuple(rule.columns[:-1]) for rule in tables):
+        wrong = []
+        for place, rule in enumerate(tables):
+            if tuple(rule.columns[:-1]) == keys:
+                value = listing.value(rows, rule.columns[-1])
+                unfilled = (cell(rows, marked[n]) == 0 for n in rule.columns if n in marked)
+                known = case((and_(*unfilled), value))
+                is_settled = func.min(known) == func.max(known)
+                wrong.append((is_settled & (func.min(value) != func.max(value)), place))
+        amounts = (listing.value(rows, name) for name in keys if name not in listing.labels)
+        groups = listing.by_key(rows, keys).where(
+            *(func.abs(key) < _LARGEST_KEY for key in amounts)
+        )
+        found.append(groups.with_only_columns(case(*wrong).label("place")).select_from(rows))
+    place = cell(union_all(*found).subquery("w"), "place")
+    return select(place, func.count()).where(place.is_not(None)).group_by(place)
 
 
 def _equals(value: Sql, wanted: Label) -> Sql:

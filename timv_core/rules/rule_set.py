@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from timv_core.compute.arrays import Flags, Floats, require, within
+from timv_core.compute.threads import in_threads
 from timv_core.data.columns import UNSEEN, CategoryEncoder, NamedSeries
 from timv_core.rules.elimination import implied_equations
 from timv_core.rules.lookup_rule import Groups, Lookup
@@ -26,7 +27,7 @@ class Pairs(NamedTuple):
     """What a lookup's table is made from: its columns, and how many rows each row stands for."""
 
     cells: NamedSeries
-    counts: Floats
+    counts: Floats | None
     blocked: Mapping[str, Flags]
 
 
@@ -76,17 +77,22 @@ class RuleSet:
 
         The list has them with the evidence of those rows.
         """
-        operands, measured = dict(self.by_name), {}
-        for rule in (rule for rule in self.tables if rule.name in pairs):
-            cells, counts, blocked = pairs[rule.name]
-            parts = []
-            for name in rule.columns:
-                operands[name], values = with_new_labels(operands[name], cells[name])
-                parts.append(np.where(blocked.get(name, False), np.nan, values))
+        operands, encoded = dict(self.by_name), dict[tuple[int, str], Floats]()
+        tables = [rule for rule in self.tables if rule.name in pairs]
+        for rule in tables:
+            own = pairs[rule.name]
+            for name in (name for name in rule.columns if (id(own), name) not in encoded):
+                operands[name], values = with_new_labels(operands[name], own.cells[name])
+                encoded[id(own), name] = np.where(own.blocked.get(name, False), np.nan, values)
+
+        def measure(rule: Lookup) -> Lookup:
+            *keys, values = (encoded[id(pairs[rule.name]), name] for name in rule.columns)
             # A value that could not be written as it stands must not give way to a guess.
-            if isinstance(own := operands[rule.column], Quantity):
-                parts[-1][~own.holds_exactly(parts[-1]) & ~np.isnan(parts[-1])] = np.inf
-            measured[rule.name] = rule.with_table(Groups.of(parts[:-1], parts[-1], counts))
+            if isinstance(operand := operands[rule.column], Quantity):
+                values = np.where(operand.holds_exactly(values) | np.isnan(values), values, np.inf)
+            return rule.with_table(Groups.of(keys, values, pairs[rule.name].counts))
+
+        measured = {rule.name: rule for rule in in_threads(measure, tables)}
         read = {
             r.name: replace(r, entries=measured[r.name].entries)
             for r in self.tables

@@ -16,7 +16,7 @@ from timv.schemas.table import Column
 from timv.tasks.warehouse.cells import Cells
 from timv.tasks.warehouse.connection import Session
 from timv.tasks.warehouse.counting import count_values, take_census
-from timv.tasks.warehouse.rule_sql import RuleSql, contradicted_keys
+from timv.tasks.warehouse.rule_sql import RuleSql, contradictions
 from timv.tasks.warehouse.sql import Query, Sql, cell, flag, groups, rows_of, same
 from timv.tasks.warehouse.staging.scratch import IS_STALE, LOST, Scratch
 
@@ -179,14 +179,14 @@ def _rules(
     if not rules:
         return
     cells, marks = scratch.filled_rows(name for rule in rules for name in rule.columns)
-    published, observed = (RuleSql(own, snapshot.rule_columns) for own in (cells, scratch.whole))
-    for rule in rules:
+    published = RuleSql(cells, snapshot.rule_columns)
+    others = RuleSql(scratch.whole, snapshot.rule_columns) if snapshot.incremental else None
+    if tables := [rule for rule in rules if rule.is_table]:
+        for place, count in session.rows(contradictions(tables, published, marks, others)):
+            yield f"keys have a fill that breaks the rule {tables[place].name}", count, 0
+    for rule in (rule for rule in rules if not rule.is_table):
         has_a_fill = or_(*(marks[name] for name in rule.columns if name in marks))
-        if rule.is_table:
-            keys = contradicted_keys(rule, observed, published, has_a_fill).subquery("k")
-            yield f"keys have a fill that breaks the rule {rule.name}", session.count(keys), 0
-        else:
-            asked[rule.name] = flag(has_a_fill & published.is_broken(rule))
+        asked[rule.name] = flag(has_a_fill & published.is_broken(rule))
     for name, count in count_values(session, asked, rows_of(cells.rows)).items():
         yield f"filled rows break the rule {name}", count, 0
 

@@ -1,5 +1,6 @@
 """Copying one moment of the source to a scratch table, which every later step reads."""
 
+from functools import partial
 from typing import NamedTuple
 
 from sqlalchemy import FromClause, TableClause, column, func, literal, select, union_all
@@ -68,7 +69,8 @@ def copy_source(
         if has_whole_copy:
             source = _copy_whole(session, tables.scratch(run_id, "whole"), source, series)
         _copy_changes(session, changes, source)
-        again = rows_to_look_up_again(session, source, changes, lookups, rule_columns)
+        named = partial(tables.scratch, run_id)
+        again = rows_to_look_up_again(session, source, named, lookups, rule_columns)
         if again is not None:
             refilled = _add_affected(session, changes, source, again)
         if series:

@@ -126,7 +126,7 @@ class Scratch:
         return clean if fill is None else func.coalesce(clean, fill)
 
     def filled_rows(self, names: Iterable[str], *conditions: Sql) -> tuple[Cells, dict[str, Sql]]:
-        """The rows that have a fill, as they are published, and whether each column has one."""
+        """The staged rows as they are published, and whether each column has one."""
         shape, rows = self.snapshot.shape, self.cells.rows
         columns = [shape.by_name[name] for name in dict.fromkeys(names)]
         fills = {c.name: fill for c in columns if (fill := self.fill_of(c)) is not None}
@@ -137,7 +137,7 @@ class Scratch:
             select(
                 cell(rows, ROW_NUMBER), *(self.completed(c).label(c.name) for c in columns), *marks
             )
-            .select_from(rows.join(self._patch, self._is_same_row(self._patch)))
+            .select_from(rows.outerjoin(self._patch, self._is_same_row(self._patch)))
             .where(*conditions)
         )
         cells = Cells(self.dialect, shape, filled.subquery(), self.snapshot.irregular)
@@ -196,7 +196,8 @@ class Scratch:
     def broken_rules(self, rules: list[RuleTest], batch: range, patch: pd.DataFrame) -> list[Any]:
         """The same for rules."""
         names = (name for rule in rules for name in rule.columns)
-        cells, _ = self.filled_rows(names, _is_in(batch, self.cells.rows))
+        is_patched = cell(self._patch, ROW_NUMBER).is_not(None)
+        cells, _ = self.filled_rows(names, _is_in(batch, self.cells.rows), is_patched)
         sql = RuleSql(cells, self.snapshot.rule_columns)
         return self._tried(cells.rows, list(map(sql.is_broken, rules)), batch, patch)
 

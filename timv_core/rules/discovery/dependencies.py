@@ -59,7 +59,19 @@ def find_tables(operands: list[Operand], numbers: dict[str, Floats]) -> list[Loo
         found += _verified(both, shares, by_chance, names, numbers)
     # Amounts seldom coincide, so they seem to be keys until they do.
     found = [own for own in found if amounts.isdisjoint(own.keys) or own.holds >= _AMOUNT_HOLDS]
-    return found[:_MOST_TABLES]
+    # What a chain of two lookups gives needs no third with a pair of keys.
+    leads = {(*own.keys, own.column) for own in found}
+    return [
+        own
+        for own in found
+        if len(own.keys) == 1
+        or not any(
+            (*own.keys, step) in leads
+            and (step, own.column) in leads
+            and (own.column, step) not in leads
+            for step in names
+        )
+    ][:_MOST_TABLES]
 
 
 def gaps_follow_time(table: Lookup, numbers: dict[str, Floats], dates: list[Floats]) -> bool:
