@@ -137,8 +137,8 @@ def contradictions(
             *(func.abs(key) < _LARGEST_KEY for key in amounts)
         )
         found.append(groups.with_only_columns(case(*wrong).label("place")).select_from(rows))
-    place = cell(union_all(*found).subquery("w"), "place")
-    return select(place, func.count()).where(place.is_not(None)).group_by(place)
+    broken = cell(union_all(*found).subquery("w"), "place")
+    return select(broken, func.count()).where(broken.is_not(None)).group_by(broken)
 
 
 def _equals(value: Sql, wanted: Label) -> Sql:

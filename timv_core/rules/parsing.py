@@ -129,7 +129,7 @@ class _Reader:
         """No rule applies to a NULL, so a test for one in the rule's own columns adds nothing."""
         tested = {self.name(part.this) for part in parts if _is_null_test(part)}
         parts = [part for part in parts if not _is_null_test(part)]
-        found = list(self.statements(parts[0])) if len(parts) == 1 else [self._case(parts)]
+        found = list(self.statements(parts[0]) if len(parts) == 1 else [self._case(parts)])
         if not all(tested <= {*statement.columns} for statement in found):
             raise UnusableRule("it applies only where another column is not NULL")
         return found

@@ -70,26 +70,27 @@ def ruled(
             low, high = (operand.on_grid(end - values) for end in (low, high))
     chance = np.where(is_impossible & (gaps["chance"] == 1), np.nan, gaps["chance"])
     is_best = np.where(is_moved, is_deduced | are_best, gaps["is_best"])
-    if isinstance(operand, Quantity):
-        is_verbatim = np.isin(gaps["row"], list(exact)) | operand.is_date | (encoder is None)
-        steps = np.round(values[is_verbatim] * operand.steps).tolist()
-        rows = gaps["row"][is_verbatim].tolist()
-        cells = pd.Series(values[is_verbatim])
-        if operand.is_date or exact:
-            cells = operand.decode([exact.get(r, int(n)) for r, n in zip(rows, steps, strict=True)])
-    else:
-        is_verbatim = is_moved & (
-            encoded == UNSEEN if isinstance(encoder, CategoryEncoder) else True
-        )
-        cells = pd.Series(operand.decode(values[is_verbatim], object))
     rules = np.where(is_moved | is_impossible, gaps["rule"], NO_RULE).astype(np.int64)
-    ruling = Ruling(
-        gaps["basis"].astype(np.int64),
-        rules,
-        is_impossible,
-        cells.set_axis(gaps["row"][is_verbatim]),
-    )
-    return Fills(gaps["row"].copy(), encoded, chance, low, high, is_best), ruling
+    rows = gaps["row"].copy()
+    if isinstance(operand, Quantity):
+        cells = _verbatim_numbers(operand, pd.Series(values, rows), exact, encoder is not None)
+    else:
+        is_new = is_moved & (encoded == UNSEEN if isinstance(encoder, CategoryEncoder) else True)
+        cells = pd.Series(operand.decode(values[is_new], object), rows[is_new])
+    ruling = Ruling(gaps["basis"].astype(np.int64), rules, is_impossible, cells)
+    return Fills(rows, encoded, chance, low, high, is_best), ruling
+
+
+def _verbatim_numbers(
+    operand: Quantity, values: pd.Series, exact: dict[int, int], is_modelled: bool
+) -> pd.Series:
+    """All dates, and the numbers that are too long for a model or are not its own."""
+    if is_modelled and not operand.is_date:
+        values = values[values.index.isin(exact)]
+    if not (operand.is_date or exact):
+        return values
+    steps = [exact.get(row, round(value * operand.steps)) for row, value in values.items()]
+    return operand.decode(steps).set_axis(values.index)
 
 
 def with_others(fills: Fills, ruling: Ruling, before: Fills | None) -> tuple[Fills, Ruling]:

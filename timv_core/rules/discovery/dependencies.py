@@ -74,13 +74,15 @@ def find_tables(operands: list[Operand], numbers: dict[str, Floats]) -> list[Loo
     ][:_MOST_TABLES]
 
 
-def gaps_follow_time(table: Lookup, numbers: dict[str, Floats], dates: list[Floats]) -> bool:
+def gaps_follow_time(table: Lookup, numbers: dict[str, Floats], dates: list[str]) -> bool:
     """Whether a key's rows are NULL until some event or after it, as for a date of leaving."""
     is_gap = np.isnan(numbers[table.column])
     if not dates or not is_gap.any():
         return False
     keys = [numbers[key] for key in table.keys]
-    groups = pd.DataFrame(np.transpose([is_gap, *dates])).replace(np.inf, np.nan)
+    groups = pd.DataFrame(np.transpose([is_gap, *(numbers[name] for name in dates)])).replace(
+        np.inf, np.nan
+    )
     within = groups - groups.groupby(keys).transform("mean")
     with np.errstate(all="ignore"):
         return bool((within.corr().iloc[0, 1:].abs() > _MOST_TIMING).any())

@@ -7,7 +7,7 @@ import numpy as np
 
 from timv_core.compute.arrays import Floats
 from timv_core.data.columns import NamedSeries
-from timv_core.rules.discovery.term_search import TermSearch
+from timv_core.rules.discovery.term_search import Powers, TermSearch
 from timv_core.rules.network import Operand
 from timv_core.rules.parsing import Formula, UnusableRule
 from timv_core.rules.polynomials import Polynomial, added, product
@@ -18,17 +18,17 @@ from timv_core.rules.stating import as_rule, name_of
 
 _SEARCHED_SHARE, _MOST_SEARCHED_CELLS = 2 / 3, 2_000_000
 _MOST_SEARCHED_ROWS = 6000
-_VALUES_FOR_A_TERM = 5
+_VALUES_FOR_A_TERM = 5  # distinct ones, of the result
 _FEWEST_HELD_OUT = 10
 _FEWEST_TELLING = 5  # rows in which another row's value of a column would break the equation
 # Another row's value must break it this often, or it is loose enough to hold by chance.
 _LEAST_SHARPNESS = 0.8
 _LOOSEST = 0.3  # of the result's deviation, for the width of its limits
-_MOST_DROWNED = 0.1
+_MOST_DROWNED = 0.1  # its squared errors, as a share of what shuffling any one column adds
 _FEWEST_BY_CHANCE = 15
 _MOST_CHANCE_SHARE = 0.022  # of the rows that would break it by chance may break it
 _EXACT, _ROUNDED, _LOOSE = range(3)  # rounded are: no column, the result, or the others too
-_SAME_DIRECTION = 1e-3
+_SAME_DIRECTION = 1e-3  # the angle below which an equation's slopes are a blend of others'
 _EXACT_ROWS = 50  # on which an equation with more digits than a double is tried in fractions
 
 
@@ -41,17 +41,13 @@ def find_equations(
     names, operands = [own.name for own in quantities], {own.name: own for own in quantities}
     most = min(_MOST_SEARCHED_CELLS // len(names), _MOST_SEARCHED_ROWS)
     searched = min(int(len(numbers[names[0]]) * _SEARCHED_SHARE), most)
-    found = []
     with np.errstate(all="ignore"):
         search = TermSearch(quantities, np.array([numbers[name][:searched] for name in names]))
-        for target in search.targets:
-            for terms in search.formulas(target):
-                polynomial: Polynomial = {((names[target], 1),): Fraction(1)}
-                for term, coefficient in terms.items():
-                    polynomial[
-                        product(tuple((names[c], power) for c, power in term))
-                    ] = -coefficient
-                found.append(polynomial)
+        found = [
+            _named(names, target, terms)
+            for target in search.targets
+            for terms in search.formulas(target)
+        ]
         # One equation is found from each of its columns, so only the plainest forms are tried.
         forms = sorted(found, key=_ugliness)
         return list(_independent(forms, known, operands, numbers, searched))
@@ -67,6 +63,12 @@ def holds_exactly(equation: Relation, operands: dict[str, Operand], cells: Named
     reach = max(equation.high, -equation.low, own[0].half_step)
     errors = [abs(sum(equation.term_values(row, Fraction))) for row in exact if all(row.values())]
     return bool(np.sum([error > reach for error in errors]) <= 0.1 * len(errors))
+
+
+def _named(names: list[str], target: int, terms: dict[Powers, Fraction]) -> Polynomial:
+    """The target less its terms."""
+    rest = {product(tuple((names[c], p) for c, p in term)): own for term, own in terms.items()}
+    return added({((names[target], 1),): Fraction(1)}, rest, -1)
 
 
 def _ugliness(polynomial: Polynomial) -> tuple[int, ...]:
@@ -92,9 +94,8 @@ def _independent(
         if any(other.low == other.high for other in rivals):
             continue
         equation = _with_rare_terms(polynomial, operands, numbers)
-        if equation and _is_no_chance(
-            equation, numbers, searched, _looseness(equation, operands) == _LOOSE
-        ):
+        is_loose = equation is not None and _looseness(equation, operands) == _LOOSE
+        if equation and _is_no_chance(equation, numbers, searched, is_loose):
             tried.append(equation)
     # Of the forms of one rounded equation, the one whose result was rounded is the tightest.
     for equation in sorted(tried, key=lambda own: (len(own.terms), _looseness(own, operands))):
@@ -134,14 +135,10 @@ def _with_rare_terms(
         if not name or explained[name, sign] < _FEWEST_TELLING:
             return equation
         longer = added(polynomial, {((name, 1),): Fraction(sign)})
-        if (
-            np.sum(
-                Relation.of(
-                    longer, name="", low=equation.low, high=equation.high, noise=2 * equation.noise
-                ).is_broken(numbers)
-            )
-            > len(rows) - explained[name, sign]
-        ):
+        trial = Relation.of(
+            longer, name="", low=equation.low, high=equation.high, noise=2 * equation.noise
+        )
+        if np.sum(trial.is_broken(numbers)) > len(rows) - explained[name, sign]:
             return equation
         polynomial = longer
 

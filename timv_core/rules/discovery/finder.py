@@ -1,15 +1,15 @@
 """A table's rules: those that were stated, and those that its rows show."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import permutations
+from itertools import chain, permutations
 from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from timv_core.compute.arrays import Flags, Floats
+from timv_core.compute.arrays import Flags, Floats, Indices
 from timv_core.data.columns import CategoryEncoder, NamedSeries, inferred
 from timv_core.data.encoding import Encoding
 from timv_core.data.options import MAX_CATEGORIES
@@ -42,9 +42,8 @@ def subject(rule: AnyRule | Statement) -> tuple[object, ...]:
     """What a rule is about. It is the same however the rule is written."""
     if isinstance(rule, Lookup | Dependency):
         return frozenset(rule.keys), rule.column
-    return frozenset(rule.columns), rule.is_order if isinstance(
-        rule, Formula
-    ) else not rule.is_equation
+    is_order = rule.is_order if isinstance(rule, Formula) else not rule.is_equation
+    return frozenset(rule.columns), is_order
 
 
 class RuleFinder:
@@ -58,23 +57,21 @@ class RuleFinder:
         """No rule is learned from `blocked` cells. A type may have `declared` steps in a unit."""
         self.cells, self.encoding, self.blocked = cells, encoding, blocked
         self.rules: list[AnyRule] = []
-        encoders = {encoder.name: encoder for encoder in encoding.columns}
+        encoders = {own.name: own for own in encoding.columns if isinstance(own, CategoryEncoder)}
         self.operands: dict[str, Operand] = {}
         self.numbers: dict[str, Floats] = {}
         for name, series in ((str(name), series) for name, series in cells.items()):
-            encoder = encoders.get(name)
-            usable = series[~blocked[name]] if name in blocked else series
-            if (
-                operand := encoder
-                if isinstance(encoder, CategoryEncoder)
-                else _operand(name, usable)
-            ):
+            operand: Operand | None = encoders.get(name)
+            if operand is None:
+                usable = series[~blocked[name]] if name in blocked else series
+                operand = Quantity.fit(name, usable) or _labels(name, usable)
+            if operand:
                 if isinstance(operand, Quantity) and name in declared:
                     operand = replace(operand, finest=declared[name])
                 self.operands[name], values = with_new_labels(operand, series)
                 self.numbers[name] = np.where(blocked.get(name, False), np.inf, values)
 
-    def state(self, written: Written) -> AnyRule:
+    def state(self, written: Written) -> None:
         """Raises `UnusableRule`."""
         rule = as_rule(*written, self.operands, self.numbers)
         if written.origin != "stated" and rule.broken:
@@ -83,7 +80,6 @@ class RuleFinder:
         if is_false and isinstance(rule, Relation):
             raise UnusableRule(f"it holds in only {rule.holds:.0%} of {rule.tested:,} rows")
         self.rules.append(rule)
-        return rule
 
     def state_text(self, text: str, names: Collection[str]) -> None:
         """A user's rule, on a table with those columns."""
@@ -103,49 +99,62 @@ class RuleFinder:
         entity: Collection[str] = (),
     ) -> None:
         """Among those columns. A series has a `survey`, and may have `entity` columns."""
-        own = [self.operands[name] for name in self.operands if name in names]
-        if len(own) < 2:
+        if len(wanted := [name for name in self.operands if name in names]) < 2:
             return
         taken = {subject(rule) for rule in (*self.rules, *unwanted)}
-
-        def keep(found: Iterable[AnyRule]) -> None:
+        order = np.random.default_rng(0).permutation(len(self.numbers[wanted[0]]))
+        # Each search is told of the rules so far, so they are kept as they come.
+        searches = (
+            self._find_relations(wanted, order),
+            self._find_lookups(wanted, order, survey, entity),
+        )
+        for found in chain(*searches):
             self.rules += [rule for rule in found if subject(rule) not in taken]
 
-        order = np.random.default_rng(0).permutation(len(self.numbers[own[0].name]))
-        numbers = {name: values[order] for name, values in self.numbers.items()}
-        some = {name: values[:_JUDGED_ROWS] for name, values in numbers.items()}
+    def _find_relations(self, names: list[str], order: Indices) -> Iterator[Sequence[AnyRule]]:
+        own = (self.operands[name] for name in names)
         quantities = [q for q in own if isinstance(q, Quantity) and q.low < q.high]
+        some = self._rows(order[:_JUDGED_ROWS])
         equations = find_equations(quantities, some, [r for r in self._relations if r.is_equation])
-        keep(found for found in equations if holds_exactly(found, self.operands, self.cells))
-        keep(find_orders(quantities, some, self._relations))
-        related = {name for rule in self._relations for name in rule.columns}
-        for name in (q.name for q in quantities if q.is_wide and q.name not in related):
-            if labels := _labels(name, self.cells[name]):
-                self.operands[name], self.numbers[name] = labels, labels.encode(self.cells[name])
-                numbers[name] = self.numbers[name][order]
-                some[name] = numbers[name][:_JUDGED_ROWS]
-        own = [o for o in (self.operands[o.name] for o in own) if not getattr(o, "is_wide", False)]
+        yield [found for found in equations if holds_exactly(found, self.operands, self.cells)]
+        yield find_orders(quantities, some, self._relations)
+
+    def _find_lookups(
+        self, names: list[str], order: Indices, survey: Survey | None, entity: Collection[str]
+    ) -> Iterator[Sequence[AnyRule]]:
+        own = list(filter(None, map(self._for_lookups, names)))
+        dates = [operand.name for operand in own if getattr(operand, "is_date", False)]
         # A table would copy from later rows, and a series carries its constants with more care.
         if not survey or survey.clock.look_ahead:
-            carried = {*entity, *(survey.traits.constants if survey else ())}
-            dates = [numbers[q.name] for q in quantities if q.is_date]
-            keep(
+            carried, numbers = (
+                {*entity, *(survey.traits.constants if survey else ())},
+                self._rows(order),
+            )
+            yield [
                 table
                 for table in find_tables(own, numbers)
                 if table.column not in carried and not carried >= {*table.keys}
                 if not self._is_solved(table) and not gaps_follow_time(table, numbers, dates)
-            )
+            ]
         # A series soon leaves any range that it has had.
         drifting = {*survey.traits.serial, *survey.traits.rising} if survey else set()
-        keep(
-            find_bands(
-                [o for o in own if not (isinstance(o, Quantity) and o.name in drifting)],
-                some,
-                self._covered,
-            )
-        )
-        undated = [operand for operand in own if not getattr(operand, "is_date", False)]
-        keep(find_cases(undated, some, self._covered))
+        steady = [o for o in own if isinstance(o, CategoryEncoder) or o.name not in drifting]
+        some = self._rows(order[:_JUDGED_ROWS])
+        yield list(find_bands(steady, some, self._covered))
+        yield find_cases([o for o in own if o.name not in dates], some, self._covered)
+
+    def _rows(self, rows: Indices) -> dict[str, Floats]:
+        return {name: values[rows] for name, values in self.numbers.items()}
+
+    def _for_lookups(self, name: str) -> Operand | None:
+        """Numbers that a double cannot hold become labels, unless a relation needs them."""
+        if not getattr(self.operands[name], "is_wide", False):
+            return self.operands[name]
+        if any(name in rule.columns for rule in self._relations):
+            return None
+        if labels := _labels(name, self.cells[name]):
+            self.operands[name], self.numbers[name] = labels, labels.encode(self.cells[name])
+        return labels
 
     def rule_set(self, also: Collection[str] = ()) -> RuleSet:
         """With the columns that its rules read, and those too."""
@@ -178,10 +187,6 @@ class RuleFinder:
         }
         lookups = (rule for rule in self.rules if isinstance(rule, Lookup) and len(rule.keys) == 1)
         return found | {(rule.keys[0], rule.column) for rule in lookups}
-
-
-def _operand(name: str, series: pd.Series) -> Operand | None:
-    return Quantity.fit(name, series) or _labels(name, series)
 
 
 def _labels(name: str, series: pd.Series) -> CategoryEncoder | None:
