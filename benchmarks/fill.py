@@ -45,7 +45,8 @@ def compare(data, names, methods, **hiding):
 def accuracy(data):
     rivals = [peers.KNNImputer, peers.MissForest, peers.CatBoost, peers.LightGBM]
     methods = [(rival.__name__, rival) for rival in rivals]
-    methods += [(name, partial(Imputer, name)) for name in ("tmi", "knn", "boosted", "auto")]
+    methods += [(name, partial(Imputer, name, rules=None)) for name in ("tmi", "knn", "boosted")]
+    methods += [("auto", Imputer)]
     errors = compare(data, tables.FILL_TABLES, methods)
     errors["share of the best peer"] = errors["auto"] / errors.iloc[:, : len(rivals)].min(axis=1)
     yield "Fill error", errors

@@ -77,6 +77,17 @@ def breaking_rows(imputer, filled, gappy):
     return len({row for name, flags in found.items() for row in gaps[name][flags]})
 
 
+def is_false(rule, imputer, truth):
+    """Whether over 3% of the complete table's rows break it. A table is made again from them."""
+    if rule in imputer.model_.rules.tables:
+        finder = RuleFinder(truth[rule.columns], Encoding.fit(truth[rule.columns]))
+        finder.state_text(rule.name, rule.columns)
+        return finder.rules[0].holds < 0.97
+    alone = RuledRows(imputer.model_.rules.only(lambda other: other is rule), truth)
+    (broken,) = alone.breaking({rule.columns[0]: np.arange(len(truth))}).values()
+    return broken.sum() > 0.03 * rule.tested
+
+
 def exactness(data):
     rows, random = {}, np.random.default_rng(0)
     for name, known in KNOWN.items():
@@ -90,16 +101,12 @@ def exactness(data):
         is_deduced[deduced["row"], truth.columns.get_indexer(deduced["column"])] = True
         is_deduced &= is_hidden.to_numpy()
         is_settled = (determined(gappy, *known) & is_hidden).to_numpy()
-        whole = Imputer(rules=imputer.rules_, method="tmi").fit(truth).rules_
-        # A rule is false if the complete table breaks it. Stated again, cases would be tables.
-        pairs = zip(imputer.rules_, whole, strict=True)
-        false = [own.holds < 0.97 for kept, own in pairs if getattr(kept, "reach", "") != "values"]
         shuffled = gappy.apply(lambda cells: cells.iloc[random.permutation(len(cells))].array)
         without = Imputer(rules=None).fit_transform(gappy)
         with_gaps = gappy.isna().any(axis=1).sum()
         rows[name] = {
             "rules": len(imputer.rules_),
-            "false": sum(false),
+            "false": sum(is_false(rule, imputer, truth) for rule in imputer.rules_),
             "on shuffled columns": len(rules_of(shuffled, Encoding.fit(shuffled))),
             "determined cells": is_settled.sum(),
             "of those, % exact": f"{is_right.to_numpy()[is_settled].mean():.2%}",
@@ -108,7 +115,7 @@ def exactness(data):
             "of these, % exact": f"{is_right.to_numpy()[is_deduced].mean():.2%}",
             "rows with gaps": with_gaps,
             "that break a rule": breaking_rows(imputer, filled, gappy),
-            "without rules ": breaking_rows(imputer, without, gappy),
+            "that do without rules": breaking_rows(imputer, without, gappy),
         }
     yield "Rules, with a tenth of the cells hidden", pd.DataFrame(rows).T
 
