@@ -140,7 +140,9 @@ class Facts(GapPattern):
         assert fills.probability is not None
         model = self.trained.fill.by_name.get(name)
         is_useful = self.rests_on(Basis.DISTANCE, name) | self.from_series(name)
-        is_useful = is_useful | bool(model and model.evaluation.is_useful)
+        # What a date's own model knows comes from its related dates, and this row has none.
+        if model and self.stage.manifest.evaluations[name].method != "distance":
+            is_useful = is_useful | model.evaluation.is_useful
         confidence = np.round(fills.probability, 4)
         confidence = np.where(np.isnan(confidence), is_useful & (fills.low is not None), confidence)
         return confidence < self.stage.config.min_confidence(name)

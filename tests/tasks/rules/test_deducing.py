@@ -77,6 +77,13 @@ def test_orders_are_exact_where_determined_and_obey_their_rules(site):
         assert all(g.reproduced == g.published.fill for g in explain(config, [str(key)]).gaps)
 
 
+def test_a_date_with_no_related_date_in_its_row_stays_null(sqlite):
+    loaded(sqlite, "[columns.delivered]\nfill = true\n[columns.ordered]\nfill = true").run()
+    both = "SELECT id FROM src WHERE ordered IS NULL AND delivered IS NULL ORDER BY id"
+    left = "SELECT id FROM clean WHERE ordered IS NULL OR delivered IS NULL ORDER BY id"
+    assert sqlite.sql(left) == sqlite.sql(both) != []
+
+
 def test_draws_obey_the_rules_too(sqlite):
     loaded(sqlite, model="draws = true\nmin_confidence = 0\nfill_blocks = true").run()
     assert sqlite.one("SELECT COUNT(*) FROM clean_fills WHERE rule <> '' AND method LIKE 'boo%'")
