@@ -9,7 +9,7 @@ from timv.schemas.config import ColumnRules, Config
 from timv.schemas.record import Record
 from timv.schemas.rule_records import RuleTest
 from timv.schemas.table import Column, Shape
-from timv.schemas.values import as_number, as_text
+from timv.schemas.values import as_moments, as_number, as_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -117,8 +117,7 @@ def _obeys(frame: pd.DataFrame, rule: RuleTest, cells: pd.Series) -> pd.Series:
         own = frame[name][cells.index]
         if name not in rule.dates:
             return own if name in rule.labels else own.astype("float64")
-        moments = pd.to_datetime(own, format="ISO8601", utc=True, errors="coerce")
-        return (moments - pd.Timestamp(0, tz="UTC").as_unit("us")) / pd.Timedelta(days=1)
+        return (as_moments(own) - pd.Timestamp(0, tz="UTC").as_unit("us")) / pd.Timedelta(days=1)
 
     values = {name: read(name) for name in rule.columns}
     if rule.relation:

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from timv.schemas.table import Column, Role, Shape
+from timv.schemas.values import as_moments
 from timv.tasks.warehouse.reading import Rows, Selection
 from timv_core.compute.arrays import Flags
 
@@ -43,7 +44,7 @@ def date_layout(column: Column, texts: pd.Series, loose_types: bool) -> str | No
         )
     if some.str.match(r"\d{4}-\d\d-\d\d").mean() < 1 - _MOST_STRAYS:
         return None
-    moments = _moments(some)
+    moments = as_moments(some)
     fits = (
         own for own in _TEXT_LAYOUTS if (moments.dt.strftime(own) != some).mean() <= _MOST_STRAYS
     )
@@ -70,6 +71,13 @@ def holds_days(role: Role) -> bool:
     return role.date_layout == DAY_LAYOUT and role.use != "timestamp"
 
 
+def are_sentinels(values: pd.Series, column: Column, role: Role) -> Flags:
+    """A number that stands for a category is read as text."""
+    if not role.sentinels:
+        return np.zeros(len(values), bool)
+    return (values.astype(float) if column.is_number else values).isin(role.sentinels).to_numpy()
+
+
 def add_rule_columns(selection: Selection, names: Iterable[str], roles: Mapping[str, Role]) -> None:
     for name in names:
         column = selection.cells.shape.by_name[name]
@@ -86,14 +94,9 @@ def rule_cells(
     cells, blocked = {}, {}
     for name in names:
         role, values = roles[name], rows.values[name]
-        is_blocked = np.zeros(len(values), bool)
-        if role.sentinels:
-            is_code = shape.by_name[name].is_number and values.dtype.kind != "f"
-            is_blocked = (
-                (values.astype(float) if is_code else values).isin(role.sentinels).to_numpy()
-            )
+        is_blocked = are_sentinels(values, shape.by_name[name], role)
         if role.date_layout:
-            moments = _moments(values).dt.tz_localize(None)
+            moments = as_moments(values).dt.tz_localize(None)
             is_blocked = is_blocked | (moments.isna() & values.notna()).to_numpy()
             values = moments
             if holds_days(role):
@@ -120,7 +123,3 @@ def cell_texts(cells: pd.Series, role: Role) -> pd.Series:
     if role.use == "category" or pd.api.types.infer_dtype(cells) == "string":
         return cells.astype("str")
     return cells.map(lambda cell: f"{Decimal(str(cell)):f}".removesuffix(".0")).astype("str")
-
-
-def _moments(texts: pd.Series) -> pd.Series:
-    return pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")

@@ -6,7 +6,7 @@ from timv.schemas.config import Config
 from timv.schemas.errors import TimvError
 from timv.schemas.rule_records import RuleNote
 from timv.schemas.table import Check, Column, Role, Shape
-from timv.tasks.rules.rule_cells import DAY_LAYOUT, rule_cells
+from timv.tasks.rules.rule_cells import holds_days, rule_cells
 from timv.tasks.training.series_sample import SeriesSample
 from timv.tasks.warehouse.reading import LONGEST_CATEGORY, Rows
 from timv_core.data.columns import CategoryEncoder
@@ -114,6 +114,6 @@ class RuleLearner:
 
 def _can_be_written(role: Role) -> bool:
     """A model's dates must be the rules' dates too."""
-    return role.use not in ("date", "timestamp") or bool(
-        role.date_layout and (role.use == "timestamp" or role.date_layout == DAY_LAYOUT)
-    )
+    if role.use == "date":
+        return holds_days(role)
+    return role.use != "timestamp" or bool(role.date_layout)

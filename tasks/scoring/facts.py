@@ -8,6 +8,7 @@ import pandas as pd
 
 from timv.schemas.stage import Stage
 from timv.tasks.profiling.blocks import is_measured, rare_gaps
+from timv.tasks.rules.rule_cells import are_sentinels
 from timv.tasks.rules.run_rules import rules_of_run
 from timv.tasks.scoring.conditions import stated_not_applicable
 from timv.tasks.scoring.gap_pattern import GapPattern, gates_of, may_decide, segments_of
@@ -76,12 +77,13 @@ class Facts(GapPattern):
 
     def deduced(self, name: str) -> Flags | bool:
         """One that may not be published falls to the line that says why."""
-        if name not in self.proposals or self.stage.forbids_fills(name):
+        is_deduced = self.rests_on(Basis.DEDUCED, name)
+        if not is_deduced.any() or name not in self.proposals or self.stage.forbids_fills(name):
             return False
         is_false = (
             self.low_confidence(name) | self.guesses_a_sentinel(name) | self.breaks_contract(name)
         )
-        return self.rests_on(Basis.DEDUCED, name) & ~is_false
+        return is_deduced & ~is_false
 
     def no_value_obeys(self, name: str) -> Flags | bool:
         ruling = self.guesses.rulings.get(name)
@@ -148,14 +150,12 @@ class Facts(GapPattern):
         return confidence < self.stage.config.min_confidence(name)
 
     def guesses_a_sentinel(self, name: str) -> Flags | bool:
-        sentinels = self.stage.manifest.role(name).sentinels
-        if not sentinels or name not in self.proposals:
+        role = self.stage.manifest.role(name)
+        if not role.sentinels or name not in self.proposals:
             return False
         if self.stage.config.rules(name).missing is not None:
             return False
-        values = self.proposals[name]
-        is_number = self.stage.shape.by_name[name].is_number
-        return (values.astype(float) if is_number else values).isin(sentinels).to_numpy()
+        return are_sentinels(self.proposals[name], self.stage.shape.by_name[name], role)
 
     def breaks_contract(self, name: str) -> Flags:
         return np.isin(np.arange(len(self.gaps(name))), self._breaches.get(name, []))

@@ -11,6 +11,7 @@ import pandas as pd
 from timv.schemas.config import Config
 from timv.schemas.errors import TimvError
 from timv.schemas.table import PASSED, Role
+from timv.schemas.values import as_moments
 from timv.tasks.store.versions import Store
 from timv.tasks.warehouse.reading import Rows, identities
 from timv_core.compute.arrays import Indices
@@ -82,7 +83,7 @@ def model_frame(rows: Rows, roles: dict[str, Role], names: list[str]) -> pd.Data
     frame = rows.values[names]
     for name in names:
         if (step := STEPS.get(roles[name].use)) is not None:
-            moments = pd.to_datetime(frame[name], format="ISO8601", utc=True, errors="coerce")
+            moments = as_moments(frame[name])
             counts = ((moments - EPOCH) // step).astype(np.float64)
             frame[name] = counts.mask(counts.isna() & frame[name].notna(), np.inf)
     return frame
