@@ -1,4 +1,4 @@
-"""timv's Prefect flows. Each takes the path of a configuration file."""
+"""timv's Prefect flows. Each takes the path of a configuration file, or a `Config`."""
 
 import lazy_loader
 

@@ -1,10 +1,11 @@
-"""The flows: train, score, and run, which trains first if it has to."""
+"""The flows: train, score, run, which trains first if it has to, and forget."""
 
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 
 from prefect import get_run_logger
+from pydantic.json_schema import SkipJsonSchema
 
 from timv import tasks
 from timv.flows.supervision import timv_flow
@@ -14,18 +15,22 @@ from timv.schemas.model import Trigger
 from timv.schemas.record import digest
 from timv.schemas.run import Decision, Scored
 from timv.tasks.checks.drift import is_cooling_down
+from timv.tasks.erasure.forgetting import delete_working_file, erase_all_but
 from timv.tasks.report.summary import question_lines, scoring_lines, training_lines
 from timv.tasks.runtime.locking import sole_trainer
 from timv.tasks.runtime.step import warn
+from timv.tasks.store import history
 from timv.tasks.store.trial import trial_store
 from timv.tasks.store.versions import Store
+
+Given = str | Path | SkipJsonSchema[Config]  # the UI offers only the path
 
 _RESTARTS = 2  # of a run whose lock or copy of the source was lost
 
 
 @timv_flow("train")
 def train(
-    config: str | Path = "timv.toml", accept_change: bool = False, trigger: Trigger = "manual"
+    config: Given = "timv.toml", accept_change: bool = False, trigger: Trigger = "manual"
 ) -> Decision | None:
     """Train a model, store it, and promote it unless it is worse than the current one."""
     settings = tasks.read_config(config)
@@ -48,7 +53,7 @@ def train(
 
 @timv_flow("score")
 def score(
-    config: str | Path = "timv.toml",
+    config: Given = "timv.toml",
     dry_run: bool = False,
     accept_change: bool = False,
     full: bool = False,
@@ -59,7 +64,7 @@ def score(
 
 @timv_flow("run")
 def run(
-    config: str | Path = "timv.toml",
+    config: Given = "timv.toml",
     dry_run: bool = False,
     accept_change: bool = False,
     full: bool = False,
@@ -73,6 +78,25 @@ def run(
             if _needs_training(settings):  # another run may have trained while this one waited
                 decision = _train(settings, accept_change, "manual")
     scored = _score(settings, None, dry_run, accept_change, full)
+    return scored.model_copy(update={"training": decision})
+
+
+@timv_flow("forget")
+def forget(config: Given = "timv.toml", accept_change: bool = False) -> Scored:
+    """Make the model and the output again from today's source, and delete all earlier models.
+
+    It takes no key, as that would reach the Prefect server.
+    """
+    settings = tasks.read_config(config)
+    with tasks.exclusive(settings):
+        delete_working_file(settings)
+    with sole_trainer(settings, settings.execution.wait_seconds):
+        decision = _train(settings, accept_change, "manual")
+        if not decision.promoted:  # no other model will be left
+            history.promote(Store(settings), decision.version)
+        scored = _score(settings, decision.version, False, accept_change, full=True)
+        with tasks.exclusive(settings):
+            erase_all_but(settings, decision.version)
     return scored.model_copy(update={"training": decision})
 
 

@@ -1,4 +1,4 @@
-"""What surrounds each flow's work: its name, signals, and a server that may die meanwhile."""
+"""What surrounds each flow's work: its name, notifications, signals, and a dying server."""
 
 import logging
 import os
@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import wraps
 from pathlib import Path
@@ -18,9 +18,11 @@ from prefect.context import FlowRunContext
 from prefect.exceptions import TerminationSignal
 from prefect.runtime import flow_run
 
-from timv import tasks
-from timv.schemas.errors import Outage, TimvError
+from timv.schemas.config import Config, Notify
+from timv.schemas.errors import Outage, ProjectFailed, TimvError
+from timv.tasks.project.settings import parse_file, shared_settings
 from timv.tasks.runtime import prefect_server
+from timv.tasks.runtime.notifications import check_blocks, notify
 
 # Where the work leaves its result, in case Prefect then fails to record it.
 _results: ContextVar[list[Any]] = ContextVar("timv_results")
@@ -51,15 +53,35 @@ def timv_flow[**Parameters, Result](
     verb: str,
 ) -> Callable[[Callable[Parameters, Result]], Flow[Parameters, Result]]:
     def run_name() -> str:
-        path = flow_run.parameters.get("config", "timv.toml")
-        try:
-            return f"{verb} {tasks.read_config(path).output.label}"
-        except TimvError:
-            return f"{verb} {Path(path).name}"
+        return f"{verb} {_described(_configuration())[0]}"
 
     return lambda work: _Flow(
         _supervised(work), name=f"timv-{verb}", flow_run_name=run_name, persist_result=False
     )
+
+
+def notify_of_failure(config: str | Path | Config, error: TimvError) -> None:
+    name, blocks = _described(config)
+    what = "an outage stopped" if isinstance(error, Outage) else "a failure stopped"
+    notify(blocks, f"{what} {name}", str(error))
+
+
+def _configuration() -> str | Path | Config:
+    parameters = flow_run.parameters
+    return parameters.get("folder", parameters.get("config", "timv.toml"))
+
+
+def _described(given: str | Path | Config) -> tuple[str, list[str]]:
+    """Its name and its notification blocks. A file that cannot be read has its folder's."""
+    try:
+        config = given if isinstance(given, Config) else parse_file(given)
+    except TimvError:
+        path = Path(str(given)).expanduser().resolve()
+        with suppress(TimvError, ValueError):
+            shared = shared_settings(path if path.is_dir() else path.parent)
+            return path.name, Notify.model_validate(shared.get("notify", {})).blocks
+        return path.name, []
+    return config.output.label, config.notify.blocks
 
 
 def _supervised[**Parameters, Result](
@@ -70,7 +92,7 @@ def _supervised[**Parameters, Result](
         results, ending = _results.get([]), "has stopped"
         prefect_server.watch_for_crashes()
         try:
-            with _stopping_at_signals():
+            with _stopping_at_signals(), _notifying():
                 result = work(*arguments, **options)
             results.append(result)
             ending = "is done, and any output is published"
@@ -87,6 +109,19 @@ def _supervised[**Parameters, Result](
                 prefect_server.drop_unsent_events()
 
     return supervised
+
+
+@contextmanager
+def _notifying() -> Iterator[None]:
+    config = _configuration()
+    check_blocks(_described(config)[1])
+    try:
+        yield
+    except ProjectFailed:  # each table has had its own
+        raise
+    except TimvError as error:
+        notify_of_failure(config, error)
+        raise
 
 
 @contextmanager

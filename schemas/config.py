@@ -8,7 +8,9 @@ from zoneinfo import available_timezones
 from pydantic import (
     Field,
     FiniteFloat,
+    PrivateAttr,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
@@ -128,6 +130,22 @@ class Schedule(Section):
             raise ValueError(f"{zone!r} is not a time zone name such as 'Europe/Paris'")
         return zone
 
+    @property
+    def scoring(self) -> str | None:
+        """Tables that share this run together."""
+        return self.score and f"{self.score} {self.timezone}"
+
+
+class Notify(Section):
+    blocks: Texts = Field([], max_length=100)
+
+    @field_validator("blocks")
+    @classmethod
+    def _with_their_types(cls, names: list[str]) -> list[str]:
+        if not all(re.fullmatch(r"[^/]+/[^/]+", name) for name in names):
+            raise ValueError('write each block with its type, as in "slack-webhook/alerts"')
+        return names
+
 
 class Execution(Section):
     engine: Literal["local", "dask"] = "local"
@@ -153,7 +171,17 @@ class Config(Section):
     drift: Drift = Drift()
     schedule: Schedule = Schedule()
     execution: Execution = Execution()
-    _path: Path = Path("timv.toml")
+    notify: Notify = Notify()
+    _path: Path = PrivateAttr(default_factory=lambda: Path("timv.toml").absolute())
+
+    @model_serializer(when_used="json")
+    def _for_prefect(self) -> str:
+        """Prefect stores a flow's parameters as JSON, and any setting may be a secret."""
+        return f"the configuration of {self.output.label}"
+
+    @property
+    def awaits_blocks(self) -> bool:
+        return any(place.block and not place.url for place in (self.source, self.output))
 
     @property
     def path(self) -> Path:

@@ -2,16 +2,17 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from difflib import get_close_matches
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 
 from timv.schemas.errors import listed
 from timv.schemas.record import digest
+from timv.schemas.table import Shape
 
 
 def _as_list(value: Any) -> Any:
@@ -23,6 +24,23 @@ Value = bool | int | float | str | datetime | date
 Values = Annotated[list[Value], BeforeValidator(_as_list)]
 Texts = Annotated[list[Text], BeforeValidator(_as_list)]
 ColumnType = Literal["number", "category"]
+
+PLACE_KEYS = "url", "url_env", "block", "path"  # each stands in place of the others
+_CREDENTIALS = re.compile(r"(?<=//)[^/]*@|password=[^&]*")
+
+
+def without_credentials(address: str) -> str:
+    """A link's query string may be a signature."""
+    address = address.partition("?")[0] if address.startswith("http") else address
+    return _CREDENTIALS.sub("", address.strip())
+
+
+def is_parquet_name(path: str | Path) -> bool:
+    return str(path).lower().endswith((".parquet", ".pq"))
+
+
+def table_name_for(path: str) -> str:
+    return re.sub(r"\W+", "_", PurePosixPath(path).name.partition(".")[0]).strip("_") or "files"
 
 
 class Section(BaseModel):
@@ -52,29 +70,52 @@ class Csv(Section):
     types: dict[str, Text] = {}
 
 
-class Source(Section):
-    path: Text | None = None
-    csv: Csv = Csv()
+class Place(Section):
+    """A database, or files."""
+
     url: SecretStr | None = None
     url_env: Text | None = None
+    block: Text | None = None  # a flow reads its URL into `url`
+    path: Text | None = None
+    namespace: Text | None = Field(None, alias="schema")
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if len(given := [key for key in PLACE_KEYS if getattr(self, key) is not None]) > 1:
+            raise ValueError(f"{given[-1]} stands in place of {given[0]}: give only one of them")
+        if self.url_env and "://" in self.url_env:
+            raise ValueError("url_env is the name of an environment variable: use url for a URL")
+        return self
+
+    @property
+    def names_a_database(self) -> bool:
+        return bool(self.url or self.url_env or self.block)
+
+    @property
+    def database_url(self) -> str | None:
+        """With its password. None if `url_env` names a variable that is not set."""
+        return self.url.get_secret_value() if self.url else os.environ.get(self.url_env or "")
+
+
+class Source(Place):
+    csv: Csv = Csv()
     table: Text | None = None
     query: Text | None = None
-    namespace: Text | None = Field(None, alias="schema")
     key: Texts | None = None
     updated_at: Text | None = None
     entity: Texts | None = None
     time: Text | Literal[False] | None = None
+    after: Texts = []
 
     @model_validator(mode="after")
     def _one_of_each(self) -> Self:
-        for one, other in (("url", "url_env"), ("table", "query")):
-            given = [key for key in (one, other) if getattr(self, key) is not None]
-            if self.path and given:
-                raise ValueError(f"path stands in place of {given[0]}: give only one of them")
-            if not self.path and len(given) != 1:
-                raise ValueError(f"give either {one} or {other}, or else the path of a file")
-        if self.url_env and "://" in self.url_env:
-            raise ValueError("url_env is the name of an environment variable: use url for a URL")
+        given = [key for key in ("table", "query") if getattr(self, key) is not None]
+        if self.path and given:
+            raise ValueError(f"path stands in place of {given[0]}: give only one of them")
+        if not self.path and not self.names_a_database:
+            raise ValueError("give either url or url_env, or a block, or else the path of a file")
+        if not self.path and len(given) != 1:
+            raise ValueError("give either table or query, or else the path of a file")
         if self.key and len(set(self.key)) < len(self.key):
             raise ValueError("key names a column twice")
         if self.entity and len({*self.entity, self.time}) <= len(self.entity):
@@ -82,23 +123,50 @@ class Source(Section):
         return self
 
 
-class Output(Section):
+class Output(Place):
     table: Text
-    namespace: Text | None = Field(None, alias="schema")
+    flags: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named_after_its_path(cls, given: Any) -> Any:
+        if isinstance(given, dict) and isinstance(path := given.get("path"), str):
+            return given | {"table": given.get("table") or table_name_for(path)}
+        return given
+
+    @model_validator(mode="after")
+    def _is_a_writable_path(self) -> Self:
+        if not self.path:
+            return self
+        name = PurePosixPath(self.path).name
+        if "." in name and not is_parquet_name(name) and not name.lower().endswith(".delta"):
+            raise ValueError(
+                "path must end in .parquet, or for a Delta table in .delta or in no extension"
+            )
+        if not name or re.search(r"[*?]", self.path):
+            raise ValueError("path must name one file or Delta table")
+        if self.namespace:
+            raise ValueError("files have no schema: give only one of path and schema")
+        return self
 
     @property
     def label(self) -> str:
         return f"{self.namespace}.{self.table}" if self.namespace else self.table
 
     @property
-    def file_name(self) -> str:
-        """Of the database that receives the output, where the source is a file."""
-        return re.sub(r"[^\w-]", "_", self.table) + ".duckdb"
-
-    @property
     def identity(self) -> str:
         """Names this output's scratch tables, lock, models and events."""
         return digest([self.namespace, self.table], 8)
+
+
+@dataclass(frozen=True)
+class Mirror:
+    """A scratch table beside the output, with one moment of a source that lies elsewhere."""
+
+    table: str
+    rows: int
+    shape: Shape
+    source_name: str
 
 
 @dataclass(frozen=True)
@@ -111,11 +179,42 @@ class Dataset:
     wait_seconds: float
     missing: dict[str, list[Value]]  # by column, the values that stand for a gap
     types: dict[str, ColumnType]  # by column, where the user has overruled the declared type
+    mirror: Mirror | None = None  # it stands in for the source
+    only_reads: bool = False  # the database is the source's, and the output lies elsewhere
+
+    @property
+    def at_source(self) -> Self:
+        return replace(self, only_reads=True, mirror=None)
+
+    @property
+    def side(self) -> Literal["source", "output"]:
+        """The section of the configuration that names the database."""
+        has_own = self.output.names_a_database or self.output.path
+        return "output" if has_own and not self.only_reads else "source"
+
+    @property
+    def own_file(self) -> str | None:
+        """The DuckDB file that timv works in, where the output has no other database."""
+        stem = re.sub(r"[^\w-]", "_", self.output.table)
+        if self.output.path:
+            return f".timv/{stem}-{digest(without_credentials(self.output.path), 8)}.duckdb"
+        return f"{stem}.duckdb" if self.source.path and self.side == "source" else None
 
     @property
     def database_url(self) -> str | None:
         """With its password. None if `url_env` names a variable that is not set."""
-        source = self.source
-        if source.path:
-            return f"duckdb:///{self.output.file_name}"
-        return source.url.get_secret_value() if source.url else os.environ.get(source.url_env or "")
+        if self.only_reads:
+            return "duckdb:///:memory:" if self.source.path else self.source.database_url
+        if self.own_file:
+            return f"duckdb:///{self.own_file}"
+        return (self.output if self.side == "output" else self.source).database_url
+
+    @property
+    def destination(self) -> str:
+        """The output, for messages."""
+        if self.output.path:
+            return without_credentials(self.output.path)
+        return self.output.label + (f" in {self.own_file}" if self.own_file else "")
+
+    def locate(self, path: str) -> str:
+        return path if "://" in path else str(self.folder / Path(path).expanduser())

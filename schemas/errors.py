@@ -2,6 +2,7 @@
 
 import re
 from difflib import get_close_matches
+from typing import Any
 
 _QUOTED = re.compile(r"""(?<!\w)(["'«]).*?(\1(?!\w)|»|$)""")
 _WORD = re.compile(r"\w+")
@@ -27,6 +28,12 @@ class Outage(TimvError):
     """The source looks broken, and fills would hide that."""
 
     with_values: str | None = None  # the message for the user's eyes only, if it quotes a cell
+
+
+class ProjectFailed(TimvError):
+    """One of a project's tables failed. The others have had their runs."""
+
+    runs: list[Any]  # a TableRun for each
 
 
 def listed(names: list[str], most: int = 5) -> str:

@@ -111,6 +111,16 @@ class Scored(Record):
     training: Decision | None = None  # where `run` had to train first
 
 
+class TableRun(Record):
+    """What came of one table of a project."""
+
+    name: str  # of its configuration
+    scored: Scored | None = None
+    error: str | None = None
+    with_values: str | None = None  # the error for the user's eyes only, if it quotes a cell
+    was_skipped: bool = False
+
+
 class PublishedRun(Record):
     """A run's details, kept as JSON in the runs table."""
 

@@ -35,7 +35,8 @@ class Snapshot:
     refilled_rows: int  # of those, the unchanged rows whose fills a change may affect
     batches: dict[range, NeighbourRows]  # of the copy's row numbers
     limits: dict[str, tuple[float | None, float | None]]  # for each column that may be filled
-    score_columns: list[Column]  # added to the output
+    score_columns: list[Column]
+    added_columns: list[Column]  # to the output: the scores, and any flags and stand-in key
     rules: list[RuleTest]
     rule_columns: dict[str, RuleColumn]
     has_whole_copy: bool  # an incremental run has copied the unchanged rows too

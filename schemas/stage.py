@@ -42,6 +42,6 @@ class Stage:
         return list(self.snapshot.batches)
 
     def forbids_fills(self, name: str) -> str | None:
-        why = self.shape.constraints.forbids_fills(name)
-        is_computed = name in self.computed and name not in self.shape.constraints.unique
-        return None if is_computed else why
+        bound = self.shape.constraints
+        is_computed = name in self.computed and name not in (*bound.unique, *bound.uncheckable)
+        return None if is_computed else bound.forbids_fills(name)

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Literal
 
-from timv.schemas.outcomes import ADDED, GENERATED, UNIQUE
+from timv.schemas.outcomes import ADDED, GENERATED, UNCHECKABLE, UNIQUE
 from timv.schemas.record import Record
 
 Kind = Literal["integer", "decimal", "float", "boolean", "text", "date", "time", "binary", "other"]
@@ -13,7 +13,10 @@ KNN_COLUMNS = ("knn_prediction", "knn_confidence", "knn_distance")
 MOST_CODES = 200  # with more distinct values, 1.5 beside 1.50 is untidy typing, and not two codes
 HELPER_PREFIX = "timv_"
 ROW_NUMBER = "timv_row"  # joins a run's scratch tables
-CONTENT_KEY = ("row_hash", "row_ordinal")  # the key in the fills view, for a table with none
+FLAGS = "timv_filled"
+HASH, ORDINAL = "timv_hash", "timv_ordinal"  # the key of a table with none
+ADDED_COLUMNS = (*KNN_COLUMNS, FLAGS, HASH, ORDINAL)  # that an output may have
+CONTENT_KEY = ("row_hash", "row_ordinal")  # what the fills view calls HASH and ORDINAL
 
 
 class Column(Record):
@@ -52,10 +55,12 @@ class Constraints(Record):
     generated: list[str] = []
     checks: list[Check] = []
     collations: dict[str, str] = {}  # by column, where a copy of the table would lose them
+    uncheckable: list[str] = []  # the columns of checks that did not survive a move of database
 
     def forbids_fills(self, column: str) -> str | None:
         """Why no estimate may stand in the column, whatever the configuration asks."""
-        return GENERATED if column in self.generated else UNIQUE if column in self.unique else None
+        reasons = {GENERATED: self.generated, UNIQUE: self.unique, UNCHECKABLE: self.uncheckable}
+        return next((reason for reason, names in reasons.items() if column in names), None)
 
 
 class Shape(Record):
@@ -63,17 +68,28 @@ class Shape(Record):
     key: list[str]  # empty where there is none
     key_is_enforced: bool = False
     constraints: Constraints = Constraints()
+    is_an_output: bool = False  # of timv's
+
+    def with_columns(self, columns: list[Column]) -> Shape:
+        return Shape(
+            **{name: getattr(self, name) for name in Shape.model_fields} | {"columns": columns}
+        )
 
     @cached_property
     def by_name(self) -> dict[str, Column]:
         return {column.name: column for column in self.columns}
 
     @property
+    def stand_in_key(self) -> list[Column]:
+        """The columns that the copy and the output have in place of a key, if any."""
+        return [] if self.key else self.key_columns
+
+    @property
     def key_columns(self) -> list[Column]:
         """With no key, a hash of the row's content and its ordinal among duplicates stand in."""
         return [self.by_name[name] for name in self.key] or [
-            Column(name="timv_hash", declared="VARCHAR(32)", plain="VARCHAR(32)", kind="text"),
-            Column(name="timv_ordinal", declared="BIGINT", plain="BIGINT", kind="integer"),
+            Column(name=HASH, declared="VARCHAR(32)", plain="VARCHAR(32)", kind="text"),
+            Column(name=ORDINAL, declared="BIGINT", plain="BIGINT", kind="integer"),
         ]
 
 

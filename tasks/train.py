@@ -6,8 +6,10 @@ from timv.schemas.config import Config
 from timv.schemas.model import Manifest, Trigger
 from timv.schemas.run import Decision
 from timv.tasks.checks.outage import accepted_baseline, check_source
+from timv.tasks.report.summary import training_lines
 from timv.tasks.runtime.artifacts import create_training_artifacts
 from timv.tasks.runtime.locking import sole_trainer
+from timv.tasks.runtime.notifications import notify
 from timv.tasks.runtime.step import progress, step
 from timv.tasks.store import history
 from timv.tasks.store.versions import Store
@@ -70,3 +72,6 @@ def promote(sample: Sample, candidate: Candidate) -> Decision:
 @step("report the model")
 def report_training(config: Config, decision: Decision, model: Manifest) -> None:
     create_training_artifacts(config, decision, model)
+    if not decision.promoted:
+        subject = f"a new model for {config.output.label} was refused"
+        notify(config.notify.blocks, subject, " ".join(training_lines(decision, model)))

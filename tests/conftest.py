@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 import tempfile
 from uuid import uuid4
 
@@ -14,6 +15,10 @@ for name in [name for name in os.environ if name.startswith("PREFECT_")]:
     del os.environ[name]
 os.environ |= servers.QUIET | {
     "SCIPY_ARRAY_API": "1",  # without it, scikit-learn skips one of its checks
+    # Snowflake's connector and the S3 clients would otherwise ask clouds' metadata services.
+    "SNOWFLAKE_DISABLE_PLATFORM_DETECTION": "true",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "SNOWFLAKE_HOME": PREFECT_HOME,
     "PREFECT_HOME": PREFECT_HOME,
     "PREFECT_API_URL": f"http://127.0.0.1:{PREFECT_PORT}/api",
 }
@@ -85,22 +90,58 @@ def mysql9_server():
     yield from mysql_server("9", "--sql-generate-invisible-primary-key=ON")
 
 
+@pytest.fixture(scope="session")
+def snowflake_server():
+    with servers.Snowflake() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    port = servers.free_port()
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port]
+    with servers.process(command, port):
+        yield f"http://127.0.0.1:{port}"
+
+
+@pytest.fixture
+def bucket(s3_server, monkeypatch):
+    """The URL of an empty one."""
+    import s3fs
+
+    settings = {"ENDPOINT_URL": s3_server, "ALLOW_HTTP": "true", "REGION": "us-east-1"}
+    for name, value in (settings | {"ACCESS_KEY_ID": "x", "SECRET_ACCESS_KEY": "x"}).items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    name = f"b{uuid4().hex[:8]}"
+    s3fs.S3FileSystem().mkdir(name)
+    return f"s3://{name}"
+
+
 @pytest.fixture
 def open_site(request, tmp_path, prefect_api):
     from tests.sites import Site
 
-    def opened(kind):
+    def opened(kind, name="warehouse"):
         if kind in ("sqlite", "duckdb"):
-            return Site(kind, f"{kind}:///{tmp_path}/warehouse.db", tmp_path)
+            return Site(kind, f"{kind}:///{tmp_path}/{name}.db", tmp_path)
         server = request.getfixturevalue(f"{kind}_server")
         return Site(kind, server.create(f"test_{uuid4().hex[:8]}"), tmp_path)
 
     return opened
 
 
-@pytest.fixture(params=["sqlite", "postgres", "duckdb", "mariadb", "mysql8", "mysql9"])
+DATABASES = ["sqlite", "postgres", "duckdb", "mariadb", "mysql8", "mysql9"]
+
+
+@pytest.fixture(params=DATABASES)
 def site(request, open_site):
-    """Each database in turn."""
+    """Each real database in turn."""
+    return open_site(request.param)
+
+
+@pytest.fixture(params=[*DATABASES, "snowflake"])
+def any_site(request, open_site):
+    """The same, and Snowflake's stand-in."""
     return open_site(request.param)
 
 

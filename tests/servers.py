@@ -210,3 +210,29 @@ def prefect_server(home, port):
     ]
     with process(command, port, env=os.environ | QUIET | {"PREFECT_HOME": str(home)}):
         yield f"http://127.0.0.1:{port}/api"
+
+
+class Snowflake:
+    """fakesnow, a stand-in. The URL names a profile, as only a profile may ask for plain HTTP."""
+
+    def __enter__(self):
+        assert os.environ["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] == "true"
+        port = free_port()
+        profiles = Path(os.environ["SNOWFLAKE_HOME"], "connections.toml")
+        profiles.touch(0o600)
+        profiles.write_text(
+            f'[stand_in]\naccount = "fake"\nhost = "127.0.0.1"\nport = {port}\nprotocol = "http"\n'
+            f'user = "timv"\npassword = "{PASSWORD}"\ncrl_check_mode = "DISABLED"\n'
+            "[stand_in.session_parameters]\nCLIENT_TELEMETRY_ENABLED = false\n"
+        )
+        self.port = port
+        command = [sys.executable, "-m", "fakesnow", "-s", "--host", "127.0.0.1", "-p", port]
+        self._process = process(command, port)
+        self._process.__enter__()
+        return self
+
+    def __exit__(self, *details):
+        self._process.__exit__(*details)
+
+    def create(self, name):
+        return f"snowflake://127.0.0.1:{self.port}/{name}/public?connection_name=stand_in"

@@ -3,31 +3,27 @@
 import atexit
 import gc
 import logging
-import os
-import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from timv import flows
+from timv.flows.cli.drafting import init
+from timv.flows.cli.erasing import forget, remove
+from timv.flows.cli.loading import load, prefect
 from timv.flows.cli.models import models
-from timv.flows.cli.terminal import config_option, printable, say
-from timv.schemas.errors import TimvError
+from timv.flows.cli.terminal import accept_option, config_option, default_path, printable, say
+from timv.schemas.errors import ProjectFailed, TimvError
 from timv.tasks.runtime.scrubbing import plain_errors
 
 if TYPE_CHECKING:
     from timv.schemas.config import Config
-    from timv.schemas.run import Decision
+    from timv.schemas.run import Decision, TableRun
 
 _ROWS_SHOWN = 30
-_CSV_OPTIONS = ("separator", "decimal", "skip", "encoding")
 
-accept_option = click.option(
-    "--accept-change", is_flag=True, help="Accept a sudden drop in rows or rise in NULLs as real."
-)
 dry_run_option = click.option(
     "--dry-run", is_flag=True, help="Show what would change, and publish nothing."
 )
@@ -45,7 +41,8 @@ def timv() -> None:
     notices.setLevel(logging.INFO)
 
 
-timv.add_command(models)
+for _command in (init, models, forget, remove):
+    timv.add_command(_command)
 
 
 @timv.command()
@@ -66,67 +63,15 @@ def demo(folder: Path) -> None:
 
 
 @timv.command()
-@click.option("--path", "file", metavar="FILE", help="The source: CSV or Parquet, or a pattern.")
-@click.option("--url", help="The database, as a SQLAlchemy URL such as sqlite:///warehouse.db.")
-@click.option("--url-env", metavar="NAME", help="An environment variable that holds the URL.")
-@click.option("--table", help="The source: a table or a view.")
-@click.option("--query", help="The source, as a SELECT.")
-@click.option("--schema", help="The schema of the source and the output.")
-@click.option(
-    "--key", multiple=True, metavar="COLUMN", help="A key column.  [default: the primary key]"
-)
-@click.option("--target", metavar="COLUMN", help="The label that KNN predicts.")
-@click.option("--output", metavar="TABLE", help="The cleaned table.  [default: TABLE_clean]")
-@click.option("--separator", help="What separates a CSV file's cells.")
-@click.option("--decimal", type=click.Choice([".", ","]), help="A CSV file's decimal mark.")
-@click.option("--skip", type=click.IntRange(0), help="The lines above a CSV file's header.")
-@click.option("--encoding", help="Of a CSV file: utf-8, utf-16 or latin-1.  [default: utf-8]")
-@config_option
-def init(
-    path: Path,
-    file: str | None,
-    output: str | None,
-    target: str | None,
-    key: tuple[str, ...],
-    **source: Any,
-) -> None:
-    """Draft a commented configuration from a real table."""
-    from timv.tasks.profiling.draft import draft
-    from timv.tasks.runtime.config_file import parse_config
-
-    if path.exists():
-        raise TimvError(f"{path} exists already: delete it, or name another file with --config")
-    has_database = source["url"] or source["url_env"]
-    if not file and not (has_database and (source["table"] or (source["query"] and output))):
-        raise click.UsageError(
-            "give --path; or --url or --url-env, with --table or else --query and --output"
-        )
-    csv = {name: value for name in _CSV_OPTIONS if (value := source.pop(name)) is not None}
-    stem = source["table"]
-    if file:
-        stem = re.sub(r"\W+", "_", Path(file).name.partition(".")[0]).strip("_") or "files"
-        if not Path(file).expanduser().is_absolute() and "://" not in file:
-            file = Path(os.path.relpath(file, path.parent)).as_posix()
-    settings = {
-        "source": source | {"path": file, "csv": csv, "key": list(key) or None},
-        "output": {"table": output or f"{stem}_clean", "schema": source["schema"]},
-        "model": {"target": target},
-    }
-    text = draft(parse_config(settings, path.absolute()))
-    path.touch(0o600)  # it may hold a password
-    path.write_text(text, "utf-8")
-    checks = f" Look at its {text.count('CHECK:')} lines marked CHECK." if "CHECK:" in text else ""
-    option = "" if path == Path("timv.toml") else f" --config {path}"
-    say([f"Wrote {path}, with each column's role.{checks}", f"Next: timv run{option}"])
-
-
-@timv.command()
 @config_option
 @accept_option
 def train(path: Path, accept_change: bool) -> None:
     """Train a model, and promote it unless it is worse."""
-    with _flow("train", path) as (flow, config):
-        _say_training(config, flow(str(config.path), accept_change), with_quality=True)
+    config = load(path)
+    with prefect():
+        decision = flows.train(str(config.path), accept_change)
+    assert decision  # only a retrain for drift may be skipped
+    _say_training(config, decision, with_quality=True)
 
 
 @timv.command()
@@ -140,24 +85,28 @@ def score(path: Path, **options: bool) -> None:
 
 
 @timv.command()
+@click.argument("project", required=False, type=click.Path(path_type=Path))
 @config_option
 @dry_run_option
 @accept_option
 @full_option
-def run(path: Path, **options: bool) -> None:
-    """Train if there is no model yet, and then score."""
-    _score("run", path, **options)
+def run(project: Path | None, path: Path, **options: bool) -> None:
+    """Train if there is no model yet, and then score: one table, or all in a PROJECT folder."""
+    path = project or path
+    if path.is_dir():
+        _run_project(path, **options)
+    else:
+        _score("run", path, **options)
 
 
 @timv.command()
+@click.argument("projects", nargs=-1)
 @click.option(
     "--config",
     "paths",
     multiple=True,
-    default=["timv.toml"],
-    show_default=True,
-    metavar="FILE",
-    help="A configuration; may be repeated.",
+    metavar="PATH",
+    help="A configuration, or a folder of them; may be repeated.  [default: timv.toml]",
 )
 @click.option(
     "--port",
@@ -166,13 +115,13 @@ def run(path: Path, **options: bool) -> None:
     show_default=True,
     help="For the server that timv starts if you have set none.",
 )
-def serve(paths: tuple[str, ...], port: int) -> None:
+def serve(projects: tuple[str, ...], paths: tuple[str, ...], port: int) -> None:
     """Run the schedules and retrains, and serve the Prefect UI."""
     from timv.flows.cli import runner
     from timv.flows.cli.local_server import connected
     from timv.flows.deployment import deployments
 
-    served = deployments(*paths)
+    served = deployments(*(*projects, *paths) or [default_path()])
     with connected(port) as address:
         names = [f"  {deployment.flow_name}/{deployment.name}" for deployment in served]
         say([f"Prefect UI: {address}", "Serving, until Ctrl-C:", *names])
@@ -185,10 +134,9 @@ def serve(paths: tuple[str, ...], port: int) -> None:
 def explain(path: Path, key: tuple[str, ...]) -> None:
     """Show why the row with this KEY got its fills and its score."""
     from timv.tasks.report.explanation import explanation_text
-    from timv.tasks.runtime.config_file import read_config
     from timv.tasks.scoring.explain import explain
 
-    say(*explanation_text(explain(read_config(path), list(key))))
+    say(*explanation_text(explain(load(path), list(key))))
 
 
 @timv.command()
@@ -203,39 +151,63 @@ def explain(path: Path, key: tuple[str, ...]) -> None:
 def report(path: Path, out: Path | None, column: str | None) -> None:
     """Write a self-contained HTML report for analysts."""
     from timv.tasks.report.page import render
-    from timv.tasks.runtime.config_file import read_config
     from timv.tasks.scoring.report_data import read_report_data
 
     out = out or path.with_suffix(".html")
-    page = render(read_report_data(read_config(path), column))
+    page = render(read_report_data(load(path), column))
     out.touch(0o600)
     out.write_text(page, "utf-8")
     say([f"Wrote {out}. It shows values from the source, so a new one is yours alone to read."])
 
 
-@contextmanager
-def _flow(name: str, path: Path) -> Iterator[tuple[Any, Config]]:
-    from timv.tasks.runtime.config_file import read_config
+@timv.command()
+@click.argument("project", required=False, type=click.Path(path_type=Path))
+@config_option
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="timv_sources.yml",
+    show_default=True,
+    metavar="FILE",
+)
+def dbt(project: Path | None, path: Path, out: Path) -> None:
+    """Write a dbt sources file for the published output, or for all of a PROJECT's."""
+    from timv.tasks.project.dbt_sources import HEADING, sources_file
+    from timv.tasks.project.folder import project_paths
 
-    config = read_config(path)  # a mistake here need not wait for Prefect
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    from timv.flows import pipeline
-    from timv.flows.cli.local_server import connected
-
-    with connected():
-        yield getattr(pipeline, name), config
+    if out.exists() and not out.read_bytes().startswith(HEADING.encode()):
+        raise TimvError(f"{out} exists and timv did not write it: name another file with --out")
+    out.write_text(sources_file(list(map(load, project_paths(project or path)))), "utf-8")
+    say([f"Wrote {out}. It belongs among your dbt project's models."])
 
 
 def _score(name: str, path: Path, **options: bool) -> None:
     from timv.tasks.report import summary
 
-    with _flow(name, path) as (flow, config):
-        scored = flow(str(config.path), **options)
+    config = load(path)  # a mistake here need not wait for Prefect
+    with prefect():
+        scored = getattr(flows, name)(str(config.path), **options)
     if scored.training:
         _say_training(config, scored.training, with_quality=False)
     say(summary.scoring_lines(scored), summary.of_scoring(scored))
     for line in summary.question_lines(scored.questions, with_values=True):
         say(["", line])
+
+
+def _run_project(folder: Path, **options: Any) -> None:
+    from timv.tasks.project.folder import project_paths
+    from timv.tasks.report.project_summary import project_lines, project_sheet
+
+    def summarise(runs: list[TableRun]) -> None:
+        say(project_lines(runs, with_values=True), [project_sheet(runs)])
+
+    project_paths(folder)  # an empty one need not wait for Prefect
+    try:
+        with prefect():
+            summarise(flows.run_project(str(folder.absolute()), **options))
+    except ProjectFailed as failure:
+        summarise(failure.runs)
+        raise
 
 
 def _say_training(config: Config, decision: Decision, with_quality: bool) -> None:

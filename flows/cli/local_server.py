@@ -29,7 +29,7 @@ _START_SECONDS = 180
 def connected(own_port: int | None = None) -> Iterator[str | None]:
     """Yields the UI's address, if any. With `own_port`, start a server if none is found."""
     with ExitStack() as stack:
-        api = get_current_settings().api.url or _served_api()
+        api = known_api()
         if not api and own_port:
             api = stack.enter_context(_own_server(own_port))
         # A temporary server has no UI, so no web page has any business with it.
@@ -44,6 +44,10 @@ def connected(own_port: int | None = None) -> Iterator[str | None]:
             if not is_answering():
                 raise TimvError("the Prefect server that PREFECT_API_URL names does not answer")
         yield api and (get_current_settings().ui_url or api.removesuffix("/api"))
+
+
+def known_api() -> str | None:
+    return get_current_settings().api.url or _served_api()
 
 
 def _home() -> Path:

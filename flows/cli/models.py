@@ -1,13 +1,16 @@
 """`timv models`: the stored versions and their history."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime, time
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from timv.flows.cli.loading import load
 from timv.flows.cli.terminal import config_option, say
-from timv.schemas.errors import TimvError
+from timv.schemas.errors import TimvError, listed
 
 if TYPE_CHECKING:
     from timv.schemas.config import Config
@@ -16,11 +19,47 @@ if TYPE_CHECKING:
 _NEXT_RUN = "The output changes at the next scoring run."
 
 
-@click.group(invoke_without_command=True)
+class _TakingAFolder(click.Group):
+    """`timv models FOLDER` stands for `timv models --config FOLDER`."""
+
+    def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
+        is_a_path = words and words[0] not in self.commands and Path(words[0]).exists()
+        return super().parse_args(context, ["--config", *words] if is_a_path else words)
+
+
+def _for_each_table(command: Callable[..., None]) -> Callable[..., None]:
+    """Given a project, go through its tables. A fault in one does not hide the rest."""
+
+    @wraps(command)
+    def for_each(path: Path, **options: object) -> None:
+        from timv.tasks.project.folder import project_paths
+
+        if not path.is_dir():
+            return command(path, **options)
+        failed = []
+        for own in project_paths(path):
+            say([f"== {own.stem}"])
+            try:
+                command(own, **options)
+            except TimvError as error:
+                say([f"error: {error}"])
+                failed.append(own.stem)
+            say([""])
+        if failed:
+            raise TimvError(f"it failed for {listed(failed)}")
+        return None
+
+    return for_each
+
+
+@click.group(cls=_TakingAFolder, invoke_without_command=True)
 @config_option
 @click.pass_context
 def models(context: click.Context, path: Path) -> None:
-    """List, show, compare, promote, roll back and prune model versions."""
+    """List, show, compare, promote, roll back and prune model versions.
+
+    list, show, history and prune also take a project's folder: timv models FOLDER prune.
+    """
     # --config may stand before the subcommand or after it.
     context.default_map = {name: {"path": path} for name in models.commands}
     if not context.invoked_subcommand:
@@ -28,15 +67,15 @@ def models(context: click.Context, path: Path) -> None:
 
 
 def _open(path: Path) -> tuple[Config, Store]:
-    from timv.tasks.runtime.config_file import read_config
     from timv.tasks.store.versions import Store
 
-    config = read_config(path)
+    config = load(path)
     return config, Store(config)
 
 
 @models.command("list")
 @config_option
+@_for_each_table
 def list_versions(path: Path) -> None:
     """List the stored versions, oldest first. This is the default."""
     from timv.tasks.report.model_listing import listing
@@ -48,6 +87,7 @@ def list_versions(path: Path) -> None:
 @models.command()
 @click.argument("version", required=False)
 @config_option
+@_for_each_table
 def show(path: Path, version: str | None) -> None:
     """Show a version's quality and why it was or was not promoted."""
     from timv.tasks.report.model_listing import details
@@ -121,10 +161,12 @@ def release(path: Path) -> None:
     help="How many of the newest to keep.",
 )
 @config_option
+@_for_each_table
 def prune(path: Path, keep: int) -> None:
     """Delete old versions, but never the current one or one behind published fills."""
     from timv.tasks.store import history
     from timv.tasks.warehouse.connection import Warehouse
+    from timv.tasks.warehouse.lake.catching_up import catch_up
     from timv.tasks.warehouse.lock import SCORING, TRAINING, locked
     from timv.tasks.warehouse.output.runs import latest_run
 
@@ -132,6 +174,7 @@ def prune(path: Path, keep: int) -> None:
     warehouse, wait = Warehouse(config.dataset), config.execution.wait_seconds
     # A run that is under way may be about to promote or publish any version.
     with locked(warehouse, TRAINING, wait), locked(warehouse, SCORING, wait):
+        catch_up(warehouse)
         with warehouse.session() as session:
             run = latest_run(session)
         pruned = history.prune(store, keep, {run.version} if run else set())
@@ -149,6 +192,7 @@ def prune(path: Path, keep: int) -> None:
     ),
 )
 @config_option
+@_for_each_table
 def history(path: Path, moment: str | None) -> None:
     """List every promotion, rollback and pruning."""
     from timv.tasks.report.model_listing import history_sheet

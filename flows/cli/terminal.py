@@ -1,4 +1,4 @@
-"""What the commands share: the --config option, and printing in which names stay text."""
+"""What the commands share: their options, and printing in which names stay text."""
 
 import re
 from collections.abc import Iterable
@@ -10,14 +10,24 @@ import click
 if TYPE_CHECKING:
     from timv.tasks.report.sheet import Sheet
 
+
+def default_path() -> str:
+    """Inside a project's folder, the project."""
+    return (
+        "." if Path("_defaults.toml").exists() and not Path("timv.toml").exists() else "timv.toml"
+    )
+
+
 config_option = click.option(
     "--config",
     "path",
     type=click.Path(path_type=Path),
-    default="timv.toml",
-    show_default=True,
-    metavar="FILE",
-    help="The configuration.",
+    default=default_path,
+    metavar="PATH",
+    help="The configuration.  [default: timv.toml]",
+)
+accept_option = click.option(
+    "--accept-change", is_flag=True, help="Accept a sudden drop in rows or rise in NULLs as real."
 )
 
 

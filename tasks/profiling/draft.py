@@ -5,6 +5,7 @@ from textwrap import wrap
 
 from timv.schemas import outcomes
 from timv.schemas.config import Config
+from timv.schemas.dataset import Place
 from timv.schemas.rule_records import RuleNote
 from timv.schemas.run import Question
 from timv.schemas.table import Role
@@ -14,7 +15,14 @@ from timv.tasks.report.question_text import as_key, as_toml, asked
 from timv.tasks.report.rule_sheets import how_often
 from timv.tasks.store.trained import model_frame
 from timv.tasks.training.sample import Sample
+from timv.tasks.warehouse.lake.delta import is_delta
+from timv.tasks.warehouse.lake.downloads import downloaded
 
+STORE = 'store = "models"              # it holds sampled rows: guard it like the source'
+SCHEDULE = """
+[schedule]                    # for `timv serve`
+# score = "0 6 * * *"
+# timezone = "UTC\""""
 _ANSWERS = {
     "block": "# fill_blocks = true   # CHECK: it goes missing together with others; see above",
     "sentinels": '# missing = {}   # CHECK: likely to mean "unknown"; if they are real, write []',
@@ -23,7 +31,8 @@ _ANSWERS = {
 }
 
 
-def draft(config: Config) -> str:
+def draft(config: Config, with_places: bool = True) -> str:
+    """Without `with_places`, the databases are left to the folder's defaults."""
     sample = Sample(config)
     encoding = sample.encoding()
     frame = model_frame(sample.rows, sample.roles, encoding.names)
@@ -33,7 +42,8 @@ def draft(config: Config) -> str:
         sample.rows, sample.roles, sample.shape, config, encoding, encoding.values(frame)
     )
     smooth = sample.series.survey.traits.smooth if sample.series else []
-    questions, lines = open_questions(roles, config, smooth), list(_settings(sample, learner.notes))
+    questions = open_questions(roles, config, smooth)
+    lines = list(_settings(sample, learner.notes, with_places))
     for block in (question for question in questions if question.topic == "block"):
         text = f"CHECK: {asked(block, with_values=True)}"
         lines += [
@@ -49,17 +59,22 @@ def _given(**settings: object) -> list[str]:
     return [f"{key} = {as_toml(value)}" for key, value in settings.items() if value is not None]
 
 
-def _settings(sample: Sample, rules: list[RuleNote]) -> Iterator[str]:
+def place_lines(place: Place) -> Iterator[str]:
+    """Of a database."""
+    if place.url and not place.block:
+        yield '# To keep a password out of this file, use url_env = "NAME_OF_A_VARIABLE" instead.'
+        yield from _given(url=place.url.get_secret_value())
+    yield from _given(url_env=place.url_env, block=place.block, schema=place.namespace)
+
+
+def _settings(sample: Sample, rules: list[RuleNote], with_places: bool) -> Iterator[str]:
     source, output, target = sample.config.source, sample.config.output, sample.config.model.target
     rows = f"{sample.census.rows:,} rows"
     yield f"# Drafted by `timv init` from a table of {rows}. Read it, then `timv run`."
     yield "\n[source]"
-    if source.url:
-        yield '# To keep a password out of this file, use url_env = "NAME_OF_A_VARIABLE" instead.'
-    yield from _given(url=source.url and source.url.get_secret_value(), url_env=source.url_env)
+    yield from place_lines(source) if with_places else ()
     yield from _given(
         path=source.path,
-        schema=source.namespace,
         table=source.table,
         query=source.query,
         key=sample.shape.key or None,
@@ -70,9 +85,11 @@ def _settings(sample: Sample, rules: list[RuleNote]) -> Iterator[str]:
     yield from _series(sample)
     yield from _csv(sample.config)
     yield "\n[output]"
-    yield from _given(schema=output.namespace, table=output.table)
+    yield from place_lines(output) if with_places else ()
+    yield from _given(path=output.path) or _given(table=output.table)
+    yield "# flags = true                # adds timv_filled, which names each row's filled columns"
     yield "\n[model]"
-    yield 'store = "models"              # it holds sampled rows: guard it like the source'
+    yield from [STORE] if with_places else ()
     yield "# min_confidence = 0.5        # poorer guesses stay NULL; 0 publishes them all"
     if sample.series and sample.series.key.time:
         yield "# look_ahead = false          # a fill then uses no later row"
@@ -80,8 +97,7 @@ def _settings(sample: Sample, rules: list[RuleNote]) -> Iterator[str]:
         '# target = "label"            # KNN predicts it; it is never filled'
     ]
     yield from _rules(rules)
-    yield "\n[schedule]                    # for `timv serve`"
-    yield '# score = "0 6 * * *"\n# timezone = "UTC"'
+    yield from [SCHEDULE] if with_places else ()
 
 
 def _rules(notes: list[RuleNote]) -> Iterator[str]:
@@ -110,7 +126,9 @@ def _csv(config: Config) -> Iterator[str]:
     if config.source.path:
         from timv.tasks.warehouse.dialects.duckdb_files.relations import settled_csv
 
-        settings = settled_csv(config.source.path, config.dataset)
+        with downloaded(config.dataset) as dataset:
+            if (path := dataset.source.path or "") and not is_delta(dataset.locate(path)):
+                settings = settled_csv(path, dataset)
     if given := settings.model_dump(exclude={"types"}, exclude_defaults=True):
         yield "\n[source.csv]                  # so that tomorrow's file is read in the same way"
         yield from _given(**given)

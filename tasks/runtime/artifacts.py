@@ -6,9 +6,10 @@ from prefect.artifacts import create_image_artifact, create_markdown_artifact
 
 from timv.schemas.config import Config
 from timv.schemas.model import Manifest
-from timv.schemas.run import Decision, Scored
+from timv.schemas.run import Decision, Scored, TableRun
 from timv.tasks.report import charts, summary
 from timv.tasks.report.markdown import as_markdown
+from timv.tasks.report.project_summary import project_lines, project_sheet
 from timv.tasks.report.rule_sheets import rule_sheet
 from timv.tasks.runtime.prefect_server import best_effort
 
@@ -33,5 +34,15 @@ def create_training_artifacts(config: Config, decision: Decision, model: Manifes
             create_image_artifact(chart, _key(config, "quality"), "Error beside mean/mode")
 
 
+def create_project_artifact(name: str, runs: list[TableRun]) -> None:
+    text = as_markdown(project_lines(runs), [project_sheet(runs)])
+    with best_effort("the project's summary"):
+        create_markdown_artifact(text, _slug(f"timv-project-{name}"), "Each table's result")
+
+
 def _key(config: Config, part: str) -> str:
-    return re.sub("[^a-z0-9]+", "-", f"timv-{config.output.label.lower()}-{part}")
+    return _slug(f"timv-{config.output.label}-{part}")
+
+
+def _slug(text: str) -> str:
+    return re.sub("[^a-z0-9]+", "-", text.lower())

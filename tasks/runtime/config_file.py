@@ -1,50 +1,16 @@
-"""Reading a configuration file."""
+"""A configuration, ready for a run."""
 
-import re
-import tomllib
 from pathlib import Path
-from typing import Any
 
-from pydantic import ValidationError
-
-from timv.schemas.config import MAX_CONFIG_BYTES, Config
-from timv.schemas.errors import TimvError
+from timv.schemas.config import Config
+from timv.tasks.project.settings import parse_file
 
 
-def read_config(path: str | Path) -> Config:
-    path = Path(path).expanduser().absolute()
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_CONFIG_BYTES + 1)
-        if len(content) > MAX_CONFIG_BYTES:
-            raise TimvError(f"{path.name} is past the limit of {MAX_CONFIG_BYTES:,} bytes")
-        return parse_config(tomllib.loads(content.decode("utf-8-sig")), path)
-    except FileNotFoundError:
-        cause = f"no such file in {path.parent}: `timv init` drafts one"
-    except OSError as error:
-        cause = str(error.strerror)
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        cause = f"line {line} is not UTF-8: save the file as UTF-8"
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        cause = f"not valid TOML: {error}"
-    raise TimvError(f"{path.name}: {cause}")
+def read_config(path: str | Path | Config) -> Config:
+    """From its file, or as it was built in Python, with the URLs that Prefect blocks hold."""
+    config = path if isinstance(path, Config) else parse_file(path)
+    if not config.awaits_blocks:
+        return config
+    from timv.tasks.runtime.credentials import with_urls  # Prefect is slow to import
 
-
-def parse_config(settings: dict[str, Any], path: Path) -> Config:
-    try:
-        return Config.model_validate(settings).located(path)
-    except ValidationError as error:
-        raise TimvError(f"{path.name}: {_first_fault(error)}") from None
-
-
-def _first_fault(error: ValidationError) -> str:
-    fault = error.errors(include_input=False)[0]
-    place = [str(part) for part in fault["loc"]]
-    key = ".".join(place[: 3 if place[0:1] == ["columns"] or place[1:2] == ["csv"] else 2])
-    message = re.sub("^Value error, ", "", fault["msg"])
-    if fault["type"] == "missing":
-        return f"{key} is required"
-    if fault["type"] in ("model_type", "dict_type"):
-        return f"{key} must be a section, written [{key}]"
-    return f"{key}: {message}" if key else message
+    return with_urls(config)

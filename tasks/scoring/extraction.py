@@ -4,13 +4,14 @@ from uuid import uuid4
 
 from timv.schemas.census import without_database
 from timv.schemas.config import Config
+from timv.schemas.dataset import Dataset
 from timv.schemas.errors import Transient
 from timv.schemas.model import Manifest
 from timv.schemas.record import digest
 from timv.schemas.run import TABLES_FORMAT
 from timv.schemas.snapshot import Snapshot
 from timv.schemas.stage import Stage
-from timv.schemas.table import KNN_COLUMNS, Column, Shape
+from timv.schemas.table import FLAGS, KNN_COLUMNS, Column, Shape
 from timv.tasks.checks.preflight import preflight
 from timv.tasks.rules.rule_tests import as_test, rule_columns
 from timv.tasks.rules.run_rules import count_rules, model_rules
@@ -20,13 +21,25 @@ from timv.tasks.warehouse.cells import Cells
 from timv.tasks.warehouse.connection import Warehouse
 from timv.tasks.warehouse.staging.copying import copy_source, is_intact
 from timv.tasks.warehouse.staging.scratch import Scratch
+from timv.tasks.warehouse.transfer.mirroring import for_scoring
 
 _BATCH_CELLS = 1_000_000  # a few dozen megabytes
 _FEWEST_BATCH_ROWS, _MOST_BATCH_ROWS = 2000, 100_000  # each batch costs a few round trips
 
 
 def stage_source(config: Config, manifest: Manifest, dry_run: bool, full: bool) -> Stage:
-    dataset, run_id = config.dataset, uuid4().hex
+    run_id = uuid4().hex
+    dataset = for_scoring(config.dataset, run_id)
+    stage = _staged(config, dataset, run_id, manifest, dry_run, full)
+    previous = stage.snapshot.previous
+    if stage.snapshot.incremental and previous and stage.suspended != previous.suspended:
+        return _staged(config, dataset, uuid4().hex, manifest, dry_run, full=True)
+    return stage
+
+
+def _staged(
+    config: Config, dataset: Dataset, run_id: str, manifest: Manifest, dry_run: bool, full: bool
+) -> Stage:
     rules = model_rules(Trained.load(config, manifest.version), config)
     tests = [as_test(rule, rules.by_name) for rule in rules.rules]
     columns = rule_columns(rules, manifest.roles)
@@ -58,6 +71,12 @@ def stage_source(config: Config, manifest: Manifest, dry_run: bool, full: bool) 
             raise Transient("the source's files changed while they were being read")
         constants = manifest.series.constants if manifest.series else []
         fillable = {n: config.rules(n) for n in (*manifest.evaluations, *constants, *columns)}
+        scores, text = _score_columns(config, shape, dialect.double_type), dialect.text_type
+        flags = (
+            [Column(name=FLAGS, declared=text, plain=text, kind="text")]
+            if config.output.flags
+            else []
+        )
         snapshot = Snapshot(
             dataset=dataset,
             run_id=run_id,
@@ -66,17 +85,15 @@ def stage_source(config: Config, manifest: Manifest, dry_run: bool, full: bool) 
             incremental=incremental,
             dry_run=dry_run,
             limits={name: (own.min, own.max) for name, own in fillable.items()},
-            score_columns=_score_columns(config, shape, dialect.double_type),
+            score_columns=scores,
+            added_columns=[*scores, *flags, *shape.stand_in_key],
             rules=tests,
             rule_columns=columns,
             **copied._asdict(),
         )
         Scratch(snapshot).create(session)
     counts = count_rules(snapshot, manifest, rules)
-    stage = Stage(config, manifest, snapshot, dialect.source_name, settings, warnings, *counts)
-    if incremental and previous and stage.suspended != previous.suspended:
-        return stage_source(config, manifest, dry_run, full=True)
-    return stage
+    return Stage(config, manifest, snapshot, dialect.source_name, settings, warnings, *counts)
 
 
 def _batch_rows(shape: Shape) -> int:
@@ -92,6 +109,7 @@ def _settings_digest(config: Config, source: str, shape: Shape) -> str:
         {name: rules.model_dump(exclude_defaults=True) for name, rules in config.columns.items()},
         config.model.model_dump(include={"draws", "min_confidence", "fill_blocks", "find_rules"}),
         config.source.updated_at,
+        config.output.flags,
     ]
     return digest([without_database(source), settings, shape.model_dump()])
 

@@ -14,7 +14,7 @@ from timv.schemas.outcomes import FILLS, GUESSED, RULED, Outcome, note_of
 from timv.schemas.rule_records import RuleTest
 from timv.schemas.run import ColumnTally, Tally
 from timv.schemas.stage import Stage
-from timv.schemas.table import ROW_NUMBER, Check
+from timv.schemas.table import FLAGS, ROW_NUMBER, Check
 from timv.tasks.checks.drift import histogram_tallies
 from timv.tasks.checks.rejects import validate_rows
 from timv.tasks.rules.rule_cells import add_rule_columns
@@ -176,7 +176,19 @@ def _patch(scratch: Scratch, rows: Rows, gaps: dict[str, _Gaps]) -> pd.DataFrame
         patch[scratch.patched[name]] = (
             gaps[name].texts.take(pa.array(chosen, mask=chosen < 0)).to_pandas()
         )
+    if scratch.has_flags and places:
+        patch[FLAGS] = _flags({name: place[touched] >= 0 for name, place in places.items()})
     return pd.DataFrame(patch, copy=False)
+
+
+def _flags(is_filled: dict[str, Flags]) -> pd.Series:
+    """Each row's filled columns, as a line of CSV."""
+
+    def quoted(name: str) -> str:
+        return '"' + name.replace('"', '""') + '"' if {*name} & {*',"\r\n'} else name
+
+    names = (pc.if_else(rows, quoted(name), None) for name, rows in is_filled.items())
+    return pc.binary_join_element_wise(*names, ",", null_handling="skip").to_pandas()
 
 
 def _provenance(stage: Stage, rows: Rows, gaps: dict[str, _Gaps]) -> pd.DataFrame:

@@ -48,9 +48,8 @@ def publish_stage(
             rows = sample_modelled(snapshot, model.roles)
             baseline = accepted_baseline(stage.source, stage.census, model.roles, rows)
             history.accept(Store(config), baseline.model_copy(update={"at": run.at}))
-    file = f" in {config.output.file_name}" if config.source.path else ""
     return Scored(
-        output=config.output.label + file,
+        output=snapshot.dataset.destination,
         version=run.version,
         published=not snapshot.dry_run,
         incremental=snapshot.incremental,

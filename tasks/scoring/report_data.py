@@ -11,7 +11,7 @@ from timv.tasks.scoring.series_stretch import Stretch, read_stretch
 from timv.tasks.store.trained import Trained, model_frame
 from timv.tasks.store.versions import Store
 from timv.tasks.warehouse.connection import Warehouse
-from timv.tasks.warehouse.output.lookup import sample_published
+from timv.tasks.warehouse.output.lookup import published_cells, sample_published
 from timv.tasks.warehouse.output.runs import latest_runs, require_latest_run
 from timv_core.imputation.fill_model import FillModel
 
@@ -44,18 +44,21 @@ def read_report_data(config: Config, tree_column: str | None = None) -> ReportDa
     stretch = read_stretch(config, rebuild, manifest, [*filter(None, [tree_column]), *by_fills])
     learnable = (name for name in by_fills if manifest.evaluations[name].learnable)
     tree_column = tree_column or next(learnable, None)
-    tree = _grow_tree(config, manifest, runs[0].census.rows, tree_column) if tree_column else None
+    tree = _grow_tree(config, manifest, runs[0], tree_column) if tree_column else None
     trained = Trained.load(config, rebuild.version)
     return ReportData(
         config, runs, rebuild, manifest, trained, by_fills, tree_column, tree, stretch
     )
 
 
-def _grow_tree(config: Config, manifest: Manifest, rows: int, name: str) -> FillModel | None:
+def _grow_tree(
+    config: Config, manifest: Manifest, run: PublishedRun, name: str
+) -> FillModel | None:
     """Afresh, on published rows, as the model itself may be hundreds of trees."""
     roles = {n: role for n, role in manifest.roles.items() if role.is_predictor or n == name}
     with Warehouse(config.dataset).session() as session:
-        sample = sample_published(session, manifest.shape, roles, name, _TREE_ROWS / max(rows, 1))
+        cells = published_cells(session, manifest.shape, run)
+        sample = sample_published(session, cells, roles, name, _TREE_ROWS / max(run.census.rows, 1))
     frame = model_frame(sample, roles, list(roles))
     if frame[name].isna().all():
         return None

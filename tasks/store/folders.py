@@ -12,11 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from timv.schemas.config import Config
+from timv.schemas.dataset import without_credentials
 from timv.schemas.record import digest
 from timv.tasks.store.storage import Folder
 from timv_core.persistence.archive import MANIFEST
-
-_CREDENTIALS = re.compile(r"(?<=//)[^/]*@|password=[^&]*")
 
 
 def find_folder(config: Config) -> Folder:
@@ -54,15 +53,13 @@ def mark_folder(folder: Folder, config: Config) -> None:
 
 
 def _location(config: Config) -> str:
-    store = config.model.store
-    return store if "://" in store else str(config.path.parent / Path(store).expanduser())
+    return config.dataset.locate(config.model.store)
 
 
 def _address(config: Config) -> str:
-    url, location = (
-        _CREDENTIALS.sub("", (config.dataset.database_url or "").strip()),
-        _location(config),
-    )
+    path, location = config.output.path or "", _location(config)
+    is_anchored = "://" in path or Path(path).is_absolute()
+    url = without_credentials(path if is_anchored else config.dataset.database_url or "")
     if not re.search(":///[^/]", url):
         return url
     # A relative path means nothing without its folder. A project may move with its store.

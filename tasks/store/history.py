@@ -102,6 +102,29 @@ def prune(store: Store, keep: int, in_use: set[str]) -> list[str]:
     return pruned
 
 
+def forget(store: Store, kept: str) -> None:
+    """Delete all other versions, even unfinished ones, and the values that the history holds."""
+    others = [version for version in store.versions_by_age() if version != kept]
+    rates = store.manifest(kept).segment_rates
+
+    def decide(state: StoreState) -> dict[str, Any]:
+        accepted = state.accepted and state.accepted.model_copy(update={"segments": rates})
+        return _entry(state, "pruned", others, "to forget a row", accepted=accepted)
+
+    newest = store.append(decide)
+    store.keep_only(kept)
+
+    def without_segments(entry: HistoryEntry) -> HistoryEntry:
+        if entry == newest or not entry.state.accepted:
+            return entry
+        accepted = entry.state.accepted.model_copy(update={"segments": {}})
+        return entry.model_copy(
+            update={"state": entry.state.model_copy(update={"accepted": accepted})}
+        )
+
+    store.rewrite_history(without_segments)
+
+
 def live_at(store: Store, moment: datetime) -> str | None:
     states = [entry.state for entry in store.history() if entry.at <= moment]
     return states[-1].current if states else None

@@ -1,9 +1,8 @@
-"""Files that appear whole or not at all, and are never overwritten."""
+"""Files that appear whole or not at all."""
 
 import os
 import re
 import stat
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,11 +10,13 @@ from http import HTTPStatus
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from fsspec import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
+from timv.schemas.dataset import without_credentials
 from timv.schemas.errors import TimvError, Transient
+from timv.tasks.warehouse.lake.locations import file_system, http_status, may_pass
 
+DRAFT = ".draft"
 _RETRY_DELAYS = 0.2, 1, 4
 _LOCK_SECONDS = 60
 _GROUP_FOLDER = stat.S_ISGID | stat.S_IWGRP
@@ -23,9 +24,9 @@ _GROUP_FOLDER = stat.S_ISGID | stat.S_IWGRP
 
 class Folder:
     def __init__(self, location: str, folder: str) -> None:
-        self.label = re.sub(r"//[^/]*@", "//", location)
+        self.label = without_credentials(location)
         with self._guarded():
-            self.system, root = url_to_fs(location, use_listings_cache=False)
+            self.system, root = file_system(location)
             self.root = f"{root.rstrip('/')}/{folder}"
             if isinstance(self.system, LocalFileSystem):
                 _require_no_broken_link(Path(self.root))
@@ -56,16 +57,18 @@ class Folder:
             return sorted(name for name in names if re.fullmatch(pattern, name))
         return []
 
-    def create(self, path: str, content: bytes) -> None:
-        """Raises FileExistsError if another writer was first."""
+    def create(self, path: str, content: bytes, replacing: bool = False) -> None:
+        """Unless it is `replacing` a file, raises FileExistsError if another writer was first."""
         if isinstance(self.system, LocalFileSystem):
             with self._guarded():
-                self._create_locally(path, content)
+                self._create_locally(path, content, replacing)
             return
         for delay in (*_RETRY_DELAYS, None):
             try:
                 with self._guarded():
-                    self.system.pipe_file(f"{self.root}/{path}", content, mode="create")
+                    self.system.pipe_file(
+                        f"{self.root}/{path}", content, mode="overwrite" if replacing else "create"
+                    )
                 return
             except FileExistsError:
                 # If a reply was lost, the writer that came first was this one.
@@ -77,9 +80,9 @@ class Folder:
                     raise
                 time.sleep(delay)
 
-    def _create_locally(self, path: str, content: bytes) -> None:
+    def _create_locally(self, path: str, content: bytes, replacing: bool) -> None:
         root = Path(self.root)
-        target, draft = root / path, root / ".draft"
+        target, draft = root / path, root / DRAFT
         root.parent.mkdir(0o700, parents=True, exist_ok=True)
         root.mkdir(0o700, exist_ok=True)
         # Models hold rows of the source, so only a folder that is set up for a group is shared.
@@ -91,7 +94,7 @@ class Folder:
                     folder.chmod(0o2770 if is_shared else 0o700)
         mode = 0o660 if is_shared else 0o600
         with FileLock(root / ".lock", timeout=_LOCK_SECONDS, mode=mode):
-            if target.exists():
+            if target.exists() and not replacing:
                 raise FileExistsError(path)
             draft.unlink(missing_ok=True)
             with draft.open("wb") as file:
@@ -121,13 +124,11 @@ class Folder:
                 f"another run has been writing to the model store {self.label}"
             ) from None
         except Exception as error:
-            status = _http_status(error)
-            if status == HTTPStatus.PRECONDITION_FAILED:  # not every S3 server says which
+            if (
+                http_status(error) == HTTPStatus.PRECONDITION_FAILED
+            ):  # not every S3 server says which
                 raise FileExistsError from None
-            is_transient = (
-                status == HTTPStatus.CONFLICT or status >= 500 or _is_a_lost_connection(error)
-            )
-            raise (Transient if is_transient else TimvError)(
+            raise (Transient if may_pass(error) else TimvError)(
                 f"cannot read or write the model store {self.label}: {error}"
             ) from None
 
@@ -137,16 +138,3 @@ def _require_no_broken_link(path: Path) -> None:
     for part in (path, *path.parents):
         if part.is_symlink() and not part.exists():
             raise OSError(f"{part} is a link to nothing")
-
-
-def _http_status(error: BaseException) -> int:
-    """s3fs raises an OSError, from botocore's error with the server's reply. 0 if there is none."""
-    reply = getattr(error.__cause__ or error, "response", None)
-    return int(reply["ResponseMetadata"].get("HTTPStatusCode", 0)) if isinstance(reply, dict) else 0
-
-
-def _is_a_lost_connection(error: BaseException) -> bool:
-    lost: tuple[type[BaseException], ...] = ConnectionError, TimeoutError
-    if botocore := sys.modules.get("botocore.exceptions"):  # loaded only for a store on S3
-        lost += botocore.ConnectionError, botocore.HTTPClientError
-    return isinstance(error, lost)

@@ -13,6 +13,7 @@ from timv.schemas.errors import TimvError, Transient
 from timv.schemas.formats import from_json, to_json
 from timv.schemas.model import HistoryEntry, Manifest, StoreState
 from timv.tasks.store.folders import find_folder, mark_folder
+from timv.tasks.store.storage import DRAFT
 from timv_core.persistence import archive
 
 _VERSION = r"\d{8}-\d{6}-[0-9a-f]{4}"
@@ -55,6 +56,17 @@ class Store:
         self.files.remove(f"versions/{version}/{archive.MANIFEST}")
         self.files.remove(f"versions/{version}")
 
+    def keep_only(self, kept: str) -> None:
+        for version in {path.partition("/")[0] for path in self.files.matching(".*", "versions")}:
+            if version != kept:
+                self.remove(version)
+        self.files.remove(DRAFT)
+
+    def rewrite_history(self, change: Callable[[HistoryEntry], HistoryEntry]) -> None:
+        for name in self._entry_names():
+            if (entry := change(old := self._entry(name))) != old:
+                self.files.create(f"history/{name}", _as_stored(entry), replacing=True)
+
     def history(self) -> list[HistoryEntry]:
         return [self._entry(name) for name in self._entry_names()]
 
@@ -81,9 +93,7 @@ class Store:
             number, state = self._newest()
             entry = HistoryEntry(**decide(state), at=datetime.now(UTC))
             with suppress(FileExistsError):
-                self.files.create(
-                    f"history/{number + 1:08d}.json", json.dumps(to_json(entry), indent=1).encode()
-                )
+                self.files.create(f"history/{number + 1:08d}.json", _as_stored(entry))
                 return entry
         raise TimvError(f"cannot add to the history in the model store {self.files.label}")
 
@@ -114,3 +124,7 @@ class Store:
             raise TimvError(
                 f"{self.files.root}/history/{name} is damaged: restore or delete it"
             ) from None
+
+
+def _as_stored(entry: HistoryEntry) -> bytes:
+    return json.dumps(to_json(entry), indent=1).encode()

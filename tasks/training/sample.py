@@ -19,9 +19,10 @@ from timv.tasks.store.trained import model_frame
 from timv.tasks.training.series_sample import SeriesSample
 from timv.tasks.warehouse.cells import Cells
 from timv.tasks.warehouse.connection import Session, Warehouse
-from timv.tasks.warehouse.counting import check_key, take_census
+from timv.tasks.warehouse.counting import check_key, check_mirror, take_census
 from timv.tasks.warehouse.reading import Rows, Selection, identities
 from timv.tasks.warehouse.source.sampling import sample_labelled, sample_rows
+from timv.tasks.warehouse.transfer.mirroring import for_sampling
 from timv_core.compute.arrays import Flags
 from timv_core.data.encoding import Encoding
 
@@ -37,7 +38,7 @@ class Sample:
     def __init__(self, config: Config) -> None:
         self.config, self.is_validated = config, False
         self._long: list[str] = []  # the columns whose numbers are also read as text
-        with Warehouse(config.dataset).session() as session:
+        with for_sampling(config.dataset) as dataset, Warehouse(dataset).session() as session:
             dialect = session.dialect
             self.shape, self.last_run, _ = preflight(session, config)
             self.source, self.contract = dialect.source_name, Contract.of(self.shape, config)
@@ -45,6 +46,7 @@ class Sample:
             self.row_hash = None if self.shape.key else dialect.row_hash
             cells = Cells(dialect, self.shape, dialect.source())
             self.census, self._irregular = take_census(session, cells)
+            check_mirror(session, self.census)
             check_key(session, cells, self.census)
             self._read(session, cells.keyed())
         if config.model.rules and len(self.rows):

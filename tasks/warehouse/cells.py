@@ -114,7 +114,7 @@ class Cells:
         hash_name, ordinal_name = (column.name for column in self.shape.key_columns)
         row_hash = self.hash_of(self.shape.columns, exact).label(hash_name)
         hashed = select(*self.all_raw, row_hash).subquery("h")
-        ordinal = func.row_number().over(partition_by=cell(hashed, hash_name))
+        ordinal = self.dialect.row_number(among=cell(hashed, hash_name))
         numbered = rows_of(hashed).add_columns(ordinal.label(ordinal_name))
         return Cells(self.dialect, self.shape, numbered.subquery(), self.irregular)
 

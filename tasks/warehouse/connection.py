@@ -1,18 +1,20 @@
 """Reaching the database, and running statements in one transaction."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import URL, Connection, FromClause, TableClause, func, inspect, make_url, select
+from sqlalchemy import URL, Connection, FromClause, TableClause, func, make_url, select
 from sqlalchemy.exc import ArgumentError
 
 from timv.schemas.dataset import Dataset
 from timv.schemas.errors import TimvError
 from timv.schemas.table import Column
 from timv.tasks.warehouse.dialects import DIALECTS
-from timv.tasks.warehouse.dialects.base import Dialect, Field
+from timv.tasks.warehouse.dialects.any_database import AnyDatabase
+from timv.tasks.warehouse.dialects.base import Batch, Dialect, Field
 from timv.tasks.warehouse.failures import translated
 from timv.tasks.warehouse.sql import Query, Sql, Statement
 
@@ -21,15 +23,11 @@ if TYPE_CHECKING:
 
 
 class Warehouse:
-    """The database that holds a source and its output."""
+    """The database that timv works in, or the one that it only reads a source from."""
 
     def __init__(self, dataset: Dataset) -> None:
         url = _parsed_url(dataset)
-        if not (dialect := DIALECTS.get(url.get_backend_name())):
-            raise TimvError(
-                f"timv does not run on {url.get_backend_name()}: use PostgreSQL, MySQL, MariaDB,"
-                " DuckDB or SQLite, or export the table as Parquet and give source.path"
-            )
+        dialect = _dialect_for(url, dataset)
         if not all(map(find_spec, dialect.modules)):
             raise TimvError(
                 "the database's driver is not installed: in timv's checkout, run"
@@ -59,6 +57,7 @@ class Warehouse:
             self.dialect.prepare(session)
             yield session
         finally:
+            self.dialect.abandon(connection)
             connection.invalidate()  # closes it, and rolls back, even where the server has gone
             connection.close()
 
@@ -92,6 +91,20 @@ class Session:
         sql = self.dialect.render(query)
         return _guarded(self.dialect, lambda: self.dialect.read(self.connection, sql, fields), sql)
 
+    def stream(self, query: Query) -> Generator[Batch]:
+        """One moment of the rows, in flat memory."""
+        if self.dialect.reads_apart:
+            self.commit()
+        sql, width = self.dialect.render(query), len(query.selected_columns)
+        with closing(self.dialect.stream(self.connection, sql, width)) as batches:
+            while batch := _guarded(self.dialect, lambda: next(batches, None), sql):
+                yield batch
+
+    def result_of(self, statement: Statement) -> Any:
+        """The driver's cursor, for its description of the result."""
+        sql = self.dialect.render(statement)
+        return _guarded(self.dialect, lambda: self._execute(sql).cursor, sql)
+
     def write(self, target: TableClause, frame: pd.DataFrame) -> None:
         if len(frame):
             dialect, name = self.dialect, self.dialect.name(target)
@@ -105,9 +118,8 @@ class Session:
 
     def reflect(self, method: str, *names: str | None) -> Any:
         """Ask SQLAlchemy's inspector."""
-        return _guarded(
-            self.dialect, lambda: getattr(inspect(self.connection), method)(*names), str(names)
-        )
+        ask = partial(self.dialect.reflect, self.connection, method, *names)
+        return _guarded(self.dialect, ask, str(names))
 
     def commit(self) -> None:
         _guarded(self.dialect, self.connection.commit, "COMMIT")
@@ -126,16 +138,32 @@ def _guarded[Result](dialect: Dialect, call: Callable[[], Result], statement: st
     raise failure  # outside the handler, so that the driver's error is not attached
 
 
+def _dialect_for(url: URL, dataset: Dataset) -> type[Dialect]:
+    if dataset.only_reads and dataset.source.path:
+        from timv.tasks.warehouse.dialects.duckdb_files.file_source import FileSource
+
+        return FileSource
+    if dialect := DIALECTS.get(name := url.get_backend_name()):
+        return dialect
+    if dataset.only_reads:
+        return AnyDatabase
+    raise TimvError(
+        f"timv does not write to {name}: set output.url to PostgreSQL, MySQL, MariaDB, Snowflake,"
+        " DuckDB or SQLite, or output.path to a Parquet file or a Delta table"
+    )
+
+
 def _parsed_url(dataset: Dataset) -> URL:
+    side = dataset.side
     if not (text := dataset.database_url):
-        raise TimvError(f"source.url_env names {dataset.source.url_env}, which is not set")
+        raise TimvError(f"{side}.url_env names {getattr(dataset, side).url_env}, which is not set")
     try:
         url = make_url(text.strip())
     except ArgumentError, ValueError:
         url = None
     if url is None or "@" in f"{url.host}{url.database if url.host else ''}":
         raise TimvError(
-            "the source's URL cannot be read: write it like postgresql://user:password@host/database"
+            f"the {side}'s URL cannot be read: write it like postgresql://user:password@host/name"
             " or sqlite:///file.db, with %40 for an @ in the password"
         )
     return url

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from sqlalchemy import func, select
 
 from timv.schemas.census import Census
-from timv.schemas.errors import TimvError, listed
+from timv.schemas.errors import TimvError, Transient, listed
 from timv.schemas.record import digest
 from timv.schemas.snapshot import IrregularColumns
 from timv.tasks.warehouse.cells import Cells
@@ -42,6 +42,12 @@ def take_census(session: Session, cells: Cells) -> tuple[Census, IrregularColumn
         disguised={name for name in names if found["disguised", name]},
         stray={name for name in names if found["stray", name]},
     )
+
+
+def check_mirror(session: Session, census: Census) -> None:
+    """A crash empties PostgreSQL's unlogged tables."""
+    if (mirror := session.dataset.mirror) and mirror.rows != census.rows:
+        raise Transient("the database lost its copy of the source")
 
 
 def check_key(session: Session, cells: Cells, census: Census) -> None:

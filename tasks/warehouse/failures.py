@@ -19,7 +19,7 @@ def translated(error: BaseException, dialect: Dialect, statement: str | None) ->
             f"waited {dialect.lock_seconds} seconds for a lock on {locked}, which another session"
             " holds: end that session, or raise execution.wait_seconds"
         )
-    message = (": ".join(map(str, error.args)) or type(error).__name__).strip()
+    message = (dialect.message(error) or type(error).__name__).strip()
     line = message.partition("\n")[0]
     harmless = ("DROP ",) if dialect.alter_converts_cells else ("DROP ", "ALTER TABLE")
     if statement is not None and statement.startswith(harmless):
@@ -28,11 +28,13 @@ def translated(error: BaseException, dialect: Dialect, statement: str | None) ->
         line = without_values(line, f"{statement} {url.database} {url.username}")
     for secret in filter(None, (url.password, *url.normalized_query.get("password", ()))):
         line = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", line)
+    side = dialect.dataset.side
+    which = f"the {side}'s" if side == "output" or dialect.dataset.only_reads else "the"
     if statement is None:
         kind = Transient if dialect.may_connect_later(error) else TimvError
-        return kind(f"cannot connect to the database: {line[:_LONGEST_MESSAGE]}")
+        return kind(f"cannot connect to {which} database: {line[:_LONGEST_MESSAGE]}")
     kind = Transient if is_cut or dialect.is_transient(error) else TimvError
-    return kind(f"the database says: {line[:_LONGEST_MESSAGE]}")
+    return kind(f"{which} database says: {line[:_LONGEST_MESSAGE]}")
 
 
 def _locked(dialect: Dialect, statement: str | None) -> str:

@@ -1,9 +1,7 @@
-"""One run at a time for each output. A lock dies with its connection or its process."""
+"""One run at a time for each output. A lock dies with its connection or process, or soon after."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-
-from sqlalchemy import select
 
 from timv.schemas.errors import TimvError
 from timv.schemas.record import digest
@@ -11,6 +9,7 @@ from timv.tasks.warehouse.connection import Session, Warehouse
 from timv.tasks.warehouse.waiting import NOTICES, wait_for
 
 SCORING, TRAINING = "scoring", "training"
+SAMPLING = "sampling"  # of a source that lies elsewhere
 
 
 class Lease:
@@ -19,11 +18,11 @@ class Lease:
 
     def is_lost(self) -> bool:
         try:
-            self._session.run(select(1))
+            is_held = self._session.dialect.holds_lock(self._session)
             self._session.commit()
         except TimvError:
             return True
-        return False
+        return not is_held
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import sys
 
 from timv import flows
 from timv.tasks.warehouse.connection import Session
+from timv.tasks.warehouse.dialects import lease
 
 commit, run, writes = Session.commit, Session.run, itertools.count(1)
 
@@ -19,10 +20,13 @@ def run_and_note(session, statement):
 
 def commit_or_die(session):
     if getattr(session, "wrote", False) and next(writes) == int(sys.argv[2]):
+        if session.dialect.syntax == "snowflake":  # its stand-in never ends an orphaned transaction
+            session.connection.invalidate()
         os.kill(os.getpid(), signal.SIGKILL)
     commit(session)
 
 
 if __name__ == "__main__":
     Session.run, Session.commit = run_and_note, commit_or_die
+    lease.LEASE_SECONDS = 3
     flows.score(sys.argv[1])

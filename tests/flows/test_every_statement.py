@@ -4,6 +4,7 @@ After each, either the run succeeded and equals a clean rebuild, or it failed an
 whole. `make test` tries a seeded sample of the statements, and `make faults` all of them.
 """
 
+import gc
 import os
 import random
 from collections import Counter
@@ -11,10 +12,12 @@ from contextlib import suppress
 
 import pytest
 import sqlalchemy
+from snowflake.connector import SnowflakeConnection
 
 from tests.sites import customers
 from timv.schemas.errors import TimvError
 from timv.tasks.warehouse.connection import Session
+from timv.tasks.warehouse.dialects import lease
 
 SAMPLE = None if os.environ.get("TIMV_EVERY_FAULT") else 3
 STATEMENTS = "run", "rows", "read", "write", "commit"
@@ -43,6 +46,12 @@ class Tripwire:
 
 
 def cut_every_connection(site):
+    if site.kind == "snowflake":  # its stand-in cannot end a session, so the driver does
+        for connection in [
+            found for found in gc.get_objects() if type(found) is SnowflakeConnection
+        ]:
+            connection.close()
+        return
     if site.kind == "postgres":
         site.sql(
             "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity"
@@ -63,12 +72,16 @@ def state(site):
 @pytest.mark.parametrize("mode", ["full", "incremental"])
 @pytest.mark.parametrize(
     ("kind", "fault"),
-    [("postgres", "cut"), ("postgres", "crash"), ("mariadb", "cut"), ("mysql9", "cut")],
+    [
+        ("postgres", "crash"),
+        *((kind, "cut") for kind in ("postgres", "mariadb", "mysql9", "snowflake")),
+    ],
 )
 def test_a_fault_at_each_statement(request, open_site, monkeypatch, kind, fault, mode):
     site, server = open_site(kind), request.getfixturevalue(f"{kind}_server")
     site.load(customers(200)).sql("UPDATE src SET age = 200 WHERE id = 1")
     site.configure("[columns.age]\nmax = 120", 'table = "src"\nupdated_at = "version"')
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 3)
     site.run()
     wire, is_full = Tripwire(monkeypatch), mode == "full"
 

@@ -34,9 +34,10 @@ def assert_published_once_more(site):
     assert not site.scratch()
 
 
-def test_sigkill_at_each_step(site):
+def test_sigkill_at_each_step(any_site):
     """The steps that write are the extract, the fill, the KNN scores and the publish."""
-    site.load().run()
+    site = any_site.load()
+    site.run()
     before = change_source(site)
     crash = [sys.executable, Path(__file__).with_name("crash.py"), site.path]
     for step in itertools.count(1):
@@ -87,8 +88,9 @@ def test_a_cut_in_mid_statement_under_tls_is_transient(postgres, way):
         session.connection.rollback()
 
 
-def test_a_lost_commit_publishes_once(site, monkeypatch):
-    site.load().run()
+def test_a_lost_commit_publishes_once(any_site, monkeypatch):
+    site = any_site.load()
+    site.run()
     change_source(site)
     commit, lost = Session.commit, []
 
@@ -105,8 +107,9 @@ def test_a_lost_commit_publishes_once(site, monkeypatch):
     assert_published_once_more(site)
 
 
-def test_the_output_is_one_moment_of_a_changing_source(site, monkeypatch):
-    site.load().run()
+def test_the_output_is_one_moment_of_a_changing_source(any_site, monkeypatch):
+    site = any_site.load()
+    site.run()
     before = site.published()
     writes = "UPDATE src SET age = NULL, version = 9", "DELETE FROM src WHERE id > 300"
     once_before(monkeypatch, score, "fill_batch", lambda: site.sql(*writes))
@@ -114,8 +117,9 @@ def test_the_output_is_one_moment_of_a_changing_source(site, monkeypatch):
     assert site.published() == before
 
 
-def test_a_second_run_says_that_it_must_wait(site):
-    site.load().configure("[execution]\nwait_seconds = 0")
+def test_a_second_run_says_that_it_must_wait(any_site):
+    site = any_site.load()
+    site.configure("[execution]\nwait_seconds = 0")
     site.run()
     with (
         locked(Warehouse(read_config(site.path).dataset), SCORING, 0),

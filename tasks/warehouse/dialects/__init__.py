@@ -4,6 +4,7 @@ from timv.tasks.warehouse.dialects.base import Dialect
 from timv.tasks.warehouse.dialects.duckdb import DuckDB
 from timv.tasks.warehouse.dialects.mysql import MySQL
 from timv.tasks.warehouse.dialects.postgres import PostgreSQL
+from timv.tasks.warehouse.dialects.snowflake import Snowflake
 from timv.tasks.warehouse.dialects.sqlite import SQLite
 
 DIALECTS: dict[str, type[Dialect]] = {
@@ -12,5 +13,6 @@ DIALECTS: dict[str, type[Dialect]] = {
     "mysql": MySQL,
     "postgres": PostgreSQL,
     "postgresql": PostgreSQL,
+    "snowflake": Snowflake,
     "sqlite": SQLite,
 }

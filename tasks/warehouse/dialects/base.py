@@ -3,9 +3,8 @@
 A dialect overrides what differs. tests/tasks/warehouse/test_dialects.py says what each must do.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 from uuid import uuid4
@@ -17,33 +16,28 @@ from sqlalchemy import (
     Engine,
     NullPool,
     TableClause,
-    case,
     create_engine,
     false,
-    func,
-    literal,
+    inspect,
     quoted_name,
     table,
 )
 
-from timv.schemas.dataset import Dataset
+from timv.schemas.dataset import Dataset, without_credentials
 from timv.schemas.table import Column
-from timv.tasks.warehouse.dialects.rendering import Template, cast, grammar, quote_name, quote_text
-from timv.tasks.warehouse.sql import Query, Sql, Statement, rows_of
+from timv.tasks.warehouse.dialects.expressions import Expressions
+from timv.tasks.warehouse.dialects.portable import Holdings
+from timv.tasks.warehouse.dialects.rendering import grammar, quote_name, quote_text
+from timv.tasks.warehouse.sql import Query, Statement, rows_of
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 Field = Literal["number", "text", "key"]  # how a selected column arrives; a key arrives as it is
+type Batch = Sequence[pa.Array | Sequence[object]]  # each column's cells
 
 _FETCHED_CELLS = 500_000
-_NUMERAL = "[-+]?([0-9]{1,99}[.]?[0-9]{0,99}|[.][0-9]{1,99})([eE][-+]?[0-9]{1,2})?"
-# Only days that exist, as a cast of any other would stop the statement.
-_ISO_TIME = (
-    "^([12][0-9]{3}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)"
-    "|(0[13578]|1[02])-31)|((19|20)(0[48]|[2468][048]|[13579][26])|2000)-02-29)"
-    "([ T]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9].*)?)?$"
-)
 # Others queue behind a statement that waits for a lock, so it gives up early and its step is
 # retried. Six tries then take half of the time that the user allows, and the pauses the rest.
 _LOCK_SHARE, _MOST_LOCK_SECONDS = 1 / 12, 3600
@@ -57,13 +51,15 @@ class Executor(Protocol):
     def run(self, statement: Statement) -> None: ...
     def rows(self, statement: Statement) -> list[Any]: ...
     def value(self, statement: Statement) -> Any: ...
+    def commit(self) -> None: ...
+    def result_of(self, statement: Statement) -> Any: ...
     def reflect(self, method: str, *names: str | None) -> Any: ...
 
 
 OpenSession = Callable[[], AbstractContextManager[Executor]]
 
 
-class Dialect:
+class Dialect(Expressions):
     driver: str  # the SQLAlchemy driver that timv uses, whichever the URL names
     extra: str | None = None  # timv's extra that installs `modules`
     modules: tuple[str, ...] = ()
@@ -72,7 +68,6 @@ class Dialect:
     syntax: str | None = None  # the sqlglot dialect that parses them
 
     is_file = False
-    loose_types = False  # a cell may hold what its column's type does not allow
     replaces_views = True  # has CREATE OR REPLACE VIEW
     reads_apart = False  # rows are read on a second connection
     alter_converts_cells = False  # so its errors may quote one
@@ -80,11 +75,7 @@ class Dialect:
     row_hash = "md5"  # the function that gives a key to a table with none
     session_guard: AbstractContextManager[Any] = nullcontext()  # held around each session
 
-    text_type = "VARCHAR"
-    double_type = "DOUBLE PRECISION"
-    single_type = "REAL"
-    time_type = "TIMESTAMP"
-    local_time_type = "TIMESTAMP"  # with no zone
+    holdings: Holdings  # for the rows of another database
     row_number_type = "BIGINT"
     scratch_kind = "TABLE"
     probe_kind = "VIEW"  # what is created to learn a query's types
@@ -102,6 +93,14 @@ class Dialect:
             return statement
         writer = grammar(self.grammar, self.quote, self.literal)
         return str(statement.compile(dialect=writer, compile_kwargs={"literal_binds": True}))
+
+    def stored(self, name: str) -> str:
+        """As the catalogue has it."""
+        return name
+
+    def bare(self, name: str) -> str:
+        """A column's name, as another database is to have it."""
+        return name
 
     def name(self, target: TableClause) -> str:
         return ".".join(self.quote(part) for part in (target.schema, target.name) if part)
@@ -135,11 +134,25 @@ class Dialect:
         """Take a lock that dies with the connection, or with `held`. The name is hexadecimal."""
         raise NotImplementedError
 
+    def holds_lock(self, session: Executor) -> bool:
+        """Whether the session still has the lock that it took. It may raise instead."""
+        session.run("SELECT 1")
+        return True
+
+    def abandon(self, connection: Connection) -> None:
+        """Undo what was not committed, if closing the connection is not enough."""
+
     def identity(self, open_session: OpenSession) -> str | None:
         """What tells this database from all others, whatever host name or path leads to it."""
         return None
 
+    def delete_file(self) -> None:
+        """Of a database that timv made for one output."""
+
     # The driver's errors
+
+    def message(self, error: BaseException) -> str:
+        return ": ".join(map(str, error.args))
 
     def is_transient(self, error: BaseException) -> bool:
         """Whether an error, by its class or code, may be gone at another try."""
@@ -151,111 +164,26 @@ class Dialect:
     def may_connect_later(self, error: BaseException) -> bool:
         return self.is_transient(error)
 
-    # Expressions over one cell
-
-    def text(self, cell: Sql) -> Sql:
-        return cast(cell, self.text_type)
-
-    def number(self, cell: Sql) -> Sql:
-        return cast(cell, self.double_type)
-
-    def rounded(self, value: Sql | float, column: Column) -> Sql:
-        """A number, which may be infinite, at the precision of the column's floats."""
-        if isinstance(value, int | float):
-            value = literal(str(value).replace("inf", "Infinity"))
-        return cast(value, self.single_type if column.is_single else self.double_type)
-
-    def in_double_range(self, cell: Sql, column: Column) -> Sql:
-        """A cell of a number column, such that `number` cannot fail on it."""
-        return cell
-
-    def is_nan(self, cell: Sql, column: Column) -> Sql | None:
-        """Whether a cell of a number column is NaN. None if it cannot be."""
-        return None
-
-    def is_text(self, cell: Sql) -> Sql:
-        """Whether a cell that may hold text does. It spares the others a slower test."""
-        return cell.is_not(None)
-
-    def is_binary(self, cell: Sql) -> Sql:
-        """Whether a cell of a column with no useful type holds bytes."""
-        return false()
-
-    def is_numeral(self, cell: Sql) -> Sql:
-        """Whether a cell that may hold text holds a number."""
-        return self.trimmed(cell).regexp_match(f"^({_NUMERAL})$")
-
-    def trimmed(self, cell: Sql) -> Sql:
-        return func.trim(self.text(cell))
-
-    def numeral(self, cell: Sql) -> Sql:
-        """The number in a cell that `is_numeral`."""
-        return self.number(self.trimmed(cell))
-
-    def key(self, cell: Sql, column: Column) -> Sql:
-        """A key as it is read, such that writing it back gives the same value."""
-        return cell
-
-    def key_in_utc(self, cell: Sql, column: Column) -> Sql | None:
-        """What to write back under `use_utc`, where `key` gives an ambiguous local time."""
-        return None
-
-    def has_bytes(self, cell: Sql, typed: str) -> Sql:
-        """Whether a binary key is the one that a user typed, as the database shows it."""
-        return self.text(cell) == typed
-
-    def moment(self, text: str, column: Column) -> Sql:
-        """A date or time as the user wrote it."""
-        return literal(text)
-
-    def seconds(self, cell: Sql, column: Column) -> Sql:
-        """Since 1970, of a date or time. ISO text is read to the second, with no zone."""
-        if column.kind in ("date", "time"):
-            return self.epoch(cell, column)
-        text, plain = self.text(cell), column.model_copy(update={"plain": self.local_time_type})
-        moment = cast(func.substr(text, 1, len("2000-01-01 00:00:00")), plain.plain)
-        return case((text.regexp_match(_ISO_TIME), self.epoch(moment, plain)))
-
-    def epoch(self, cell: Sql, column: Column) -> Sql:
-        return func.date_part("epoch", cell)
-
-    def utc(self, moment: datetime) -> str:
-        """A time in UTC, as `time_type` takes it."""
-        return f"{moment:%Y-%m-%d %H:%M:%S}"
-
-    def differs(self, one: Sql, other: Sql, column: Column) -> Sql:
-        """Whether two cells hold different values, where NULL is a value too."""
-        return one.is_distinct_from(other)
-
-    def spelling(self, cell: Sql, column: Column) -> Sql:
-        """The cell as text, for a hash."""
-        return self.text(cell)
-
-    def fingerprint(self, cell: Sql, column: Column, exact: bool = True) -> Sql:
-        """Text that is never NULL. If `exact`, it tells NULL from "?", and holds no bare "|"."""
-        text = self.spelling(cell, column)
-        if exact and (not column.is_number or column.is_text or self.loose_types):
-            for mark in "^?|":
-                text = func.replace(text, mark, f"^{mark}")
-        return func.coalesce(text, "?")
-
-    def hashed(self, fingerprints: Sequence[Sql]) -> Sql:
-        """32 hexadecimal digits. They are stored, so a dialect's hash must never change."""
-        return Template(
-            "MD5(" + " || '|' || ".join(["{}"] * len(fingerprints)) + ")", *fingerprints
-        )
-
     # The catalogue
 
     @property
     def source_name(self) -> str:
         """For messages and manifests, so with no credentials."""
+        if mirror := self.dataset.mirror:
+            return mirror.source_name
         source = self.dataset.source
+        if source.path:
+            return without_credentials(source.path)
         what = ".".join(filter(None, (source.namespace, source.table)))
         what = what if source.table else "a query"
-        return source.path or f"{what} in {self.url.get_backend_name()}://{self.place}"
+        return f"{what} in {self.url.get_backend_name()}://{self.place}"
 
     def source(self) -> TableClause:
+        if mirror := self.dataset.mirror:
+            return table(mirror.table, schema=self.dataset.output.namespace)
+        return self.original()
+
+    def original(self) -> TableClause:
         """The user's table, or their query in the place of one."""
         source = self.dataset.source
         if source.table:
@@ -264,6 +192,13 @@ class Dialect:
 
     def query(self) -> str:
         return (self.dataset.source.query or "").strip().rstrip(";")
+
+    def catalogue_names(self, session: Executor) -> tuple[str | None, str | None]:
+        """The output's database, if SQL can name one, and its schema."""
+        return None, self.dataset.output.namespace or session.connection.dialect.default_schema_name
+
+    def reflect(self, connection: Connection, method: str, *names: str | None) -> Any:
+        return getattr(inspect(connection), method)(*names)
 
     def describe(self, session: Executor, target: TableClause) -> list[Column]:
         raise NotImplementedError
@@ -275,6 +210,14 @@ class Dialect:
         columns = self.describe(session, probe)
         session.run(f"DROP {self.probe_kind.split()[-1]} {self.name(probe)}")
         return columns
+
+    def describe_result(self, session: Executor, query: TableClause) -> list[Column]:
+        """The same, with no right to create anything."""
+        return self.describe_query(session, query)
+
+    def is_built_in(self, column: Column) -> bool:
+        """Whether any database of this kind has the column's type, and reads back its `exact`."""
+        return False
 
     def definitions(self, session: Executor, target: TableClause) -> list[str]:
         """CREATE TABLE and CREATE INDEX statements that show the table's constraints."""
@@ -392,11 +335,19 @@ class Dialect:
             ]
             return pd.DataFrame(dict(enumerate(columns)), copy=False)
 
-        cursor, parts = self.cursor(connection), []
-        cursor.execute(sql)
-        while rows := cursor.fetchmany(_FETCHED_CELLS // len(fields)):
-            parts.append(as_frame(rows))
+        parts = list(map(as_frame, self.fetch(connection, sql, _FETCHED_CELLS // len(fields))))
         return pd.concat(parts or [as_frame([])], ignore_index=True)
+
+    def stream(self, connection: Connection, sql: str, width: int) -> Generator[Batch]:
+        """The rows of one statement, a batch at a time."""
+        for rows in self.fetch(connection, sql, _FETCHED_CELLS // width):
+            yield list(zip(*rows, strict=True))
+
+    def fetch(self, connection: Connection, sql: str, size: int) -> Iterator[Any]:
+        cursor = self.cursor(connection)
+        cursor.execute(sql)
+        while rows := cursor.fetchmany(size):
+            yield rows
 
     def cursor(self, connection: Connection) -> Any:
         """One that does not hold a whole result in memory."""

@@ -1,7 +1,11 @@
 """DuckDB: rows go in and out as Arrow, and the source may be CSV or Parquet files."""
 
+import re
+import shutil
 import stat
+from collections.abc import Generator
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sqlalchemy import URL, Connection, TableClause, func
@@ -9,8 +13,9 @@ from sqlalchemy.exc import DBAPIError
 
 from timv.schemas.dataset import Dataset
 from timv.schemas.table import Column
-from timv.tasks.warehouse.dialects.base import Executor, Field, as_table
+from timv.tasks.warehouse.dialects.base import Batch, Executor, Field, as_table
 from timv.tasks.warehouse.dialects.embedded import Embedded
+from timv.tasks.warehouse.dialects.portable import COMMON_TYPES, Holdings
 from timv.tasks.warehouse.dialects.private_files import PRIVATE_FILES
 from timv.tasks.warehouse.dialects.types import typed
 from timv.tasks.warehouse.sql import Sql, rows_of
@@ -18,6 +23,8 @@ from timv.tasks.warehouse.waiting import wait_for
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_STREAMED_CELLS = 2_000_000
 
 
 class DuckDB(Embedded):
@@ -29,16 +36,28 @@ class DuckDB(Embedded):
 
     double_type = "DOUBLE"
     time_type = "TIMESTAMPTZ"
+    holdings = Holdings(
+        COMMON_TYPES
+        | {"single": "FLOAT", "double": "DOUBLE", "instant": "TIMESTAMPTZ"}
+        | {"uuid": "UUID", "binary": "BLOB", "text": "VARCHAR"},
+        most_digits=38,
+        most_scale=38,
+    )
 
     def __init__(self, url: URL, dataset: Dataset) -> None:
         super().__init__(url, dataset)
-        if not self.file.exists() or not self.file.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH):
+        if dataset.only_reads:
+            self.url = self.url.update_query_dict({"access_mode": "read_only"})
+        elif not dataset.output.path and not self._is_shared():  # else its folder is private
             self.session_guard = PRIVATE_FILES
+
+    def _is_shared(self) -> bool:
+        return self.file.exists() and bool(self.file.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH))
 
     @property
     def may_create_file(self) -> bool:
         """Where the source is in other files, the database only receives the output."""
-        return not self.dataset.source.table
+        return super().may_create_file or not self.dataset.source.table
 
     def connect(self) -> Connection:
         busy = f"another process has {self.file} open, and a DuckDB file admits one process"
@@ -60,6 +79,11 @@ class DuckDB(Embedded):
         session.run(f"SET autoinstall_known_extensions = false; SET file_search_path = {folder}")
         session.run("SET enable_progress_bar = false")
 
+    def delete_file(self) -> None:
+        for suffix in ("", ".wal"):
+            Path(f"{self.file}{suffix}").unlink(missing_ok=True)
+        shutil.rmtree(f"{self.file}.tmp", ignore_errors=True)
+
     def is_transient(self, error: BaseException) -> bool:
         import duckdb
 
@@ -71,19 +95,27 @@ class DuckDB(Embedded):
     def key(self, cell: Sql, column: Column) -> Sql:
         return cell if column.plain in ("INTEGER", "BIGINT") else self.text(cell)
 
+    def exact(self, cell: Sql, column: Column) -> Sql:
+        is_plain = column.kind in ("integer", "float", "boolean") or column.plain == "BLOB"
+        return cell if is_plain and "HUGEINT" not in column.plain else self.text(cell)
+
     def utc(self, moment: datetime) -> str:
         return f"{super().utc(moment)}+00"
 
-    def source(self) -> TableClause:
+    def original(self) -> TableClause:
         from timv.tasks.warehouse.dialects.duckdb_files.relations import file_relation
 
         path = self.dataset.source.path
-        return as_table(file_relation(path, self.dataset)) if path else super().source()
+        return as_table(file_relation(path, self.dataset)) if path else super().original()
 
     def query(self) -> str:
         from timv.tasks.warehouse.dialects.duckdb_files.relations import with_exact_files
 
         return with_exact_files(super().query(), self.dataset)
+
+    def catalogue_names(self, session: Executor) -> tuple[str | None, str | None]:
+        database, schema = session.rows("SELECT current_database(), current_schema()")[0]
+        return database, self.dataset.output.namespace or schema
 
     def describe(self, session: Executor, target: TableClause) -> list[Column]:
         listing = session.rows(f"DESCRIBE {self.render(rows_of(target.alias('q')))}")
@@ -95,6 +127,9 @@ class DuckDB(Embedded):
     def describe_query(self, session: Executor, query: TableClause) -> list[Column]:
         return self.describe(session, query)
 
+    def is_built_in(self, column: Column) -> bool:
+        return not re.search(r"UNION\(|VARIANT", column.plain)  # their text does not say which type
+
     def definitions(self, session: Executor, target: TableClause) -> list[str]:
         schema = self.literal(target.schema) if target.schema else "current_schema()"
         where = f"schema_name = {schema} AND table_name = {self.literal(target.name)}"
@@ -104,6 +139,10 @@ class DuckDB(Embedded):
     def read(self, connection: Connection, sql: str, fields: list[Field]) -> pd.DataFrame:
         rows = connection.connection.sql(sql).to_arrow_table()
         return rows.to_pandas(use_threads=False, split_blocks=True)
+
+    def stream(self, connection: Connection, sql: str, width: int) -> Generator[Batch]:
+        batches = connection.connection.sql(sql).to_arrow_reader(_STREAMED_CELLS // width)
+        yield from (batch.columns for batch in batches)
 
     def write(self, connection: Connection, target: TableClause, frame: pd.DataFrame) -> None:
         import pyarrow as pa

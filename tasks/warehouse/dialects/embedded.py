@@ -19,7 +19,7 @@ class Embedded(Dialect):
     def __init__(self, url: URL, dataset: Dataset) -> None:
         if url.database in (None, "", ":memory:"):
             raise TimvError(
-                "source.url must name a database file: the output has to outlast the run"
+                f"{dataset.side}.url must name a database file: the output has to outlast the run"
             )
         self.file = dataset.folder / Path(url.database or "").expanduser()
         super().__init__(url.set(database=str(self.file)), dataset)
@@ -28,13 +28,16 @@ class Embedded(Dialect):
 
     @property
     def may_create_file(self) -> bool:
-        return False
+        return self.dataset.side == "output"
 
     @property
     def place(self) -> str:
         return f"/{os.path.relpath(self.file, self.dataset.folder)}"
 
     def connect(self) -> Connection:
+        if self.dataset.output.path and self.dataset.side == "output":
+            self.file.parent.mkdir(0o700, exist_ok=True)
+            (self.file.parent / ".gitignore").write_text("*\n")
         is_new, connection = not self.file.exists(), super().connect()
         if is_new:  # it will hold the rows of files that may be private
             self.file.chmod(0o600)
@@ -49,6 +52,6 @@ class Embedded(Dialect):
         return True
 
     def identity(self, open_session: OpenSession) -> str | None:
-        if not self.file.exists():
+        if not self.file.exists() or self.dataset.output.path:  # that file may come and go
             return None
         return f"{self.file.stat().st_dev} {self.file.stat().st_ino}"

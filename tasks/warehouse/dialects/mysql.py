@@ -4,16 +4,18 @@ import socket
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from hashlib import md5
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from sqlalchemy import Connection, TableClause, func
+from sqlalchemy import Connection, TableClause, false, func
 
 from timv.schemas.table import Column
 from timv.tasks.warehouse.dialects.base import Dialect, Executor, Field, OpenSession
+from timv.tasks.warehouse.dialects.portable import COMMON_TYPES, Holdings
 from timv.tasks.warehouse.dialects.rendering import Template, quote_text
 from timv.tasks.warehouse.dialects.types import parsed, typed
-from timv.tasks.warehouse.sql import Sql
+from timv.tasks.warehouse.sql import Sql, rows_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,6 +33,11 @@ _TRANSIENT_CODES = {
     2006: "the server has gone away",
     2013: "the connection was lost",
     4031: "the connection was idle",
+}
+_RESULT_TYPES = {
+    **dict.fromkeys((1, 2, 3, 8, 9), "bigint"),
+    **{4: "float", 5: "double", 7: "timestamp", 10: "date", 11: "time", 12: "datetime"},
+    246: "decimal(65,{})",
 }
 _HIDDEN_KEYS = ("my_row_id", "timv_id")  # the server's own, and timv's
 _IDENTITY = (
@@ -58,6 +65,16 @@ class MySQL(Dialect):
     time_type = local_time_type = "DATETIME"
     row_number_type = "BIGINT PRIMARY KEY"
     probe_kind = "TEMPORARY TABLE"
+    holdings = Holdings(
+        COMMON_TYPES
+        | {"single": "FLOAT", "double": "DOUBLE", "binary": "LONGBLOB", "time": "TIME(6)"}
+        | {"timestamp": "DATETIME(6)", "instant": "DATETIME(6)"},  # a TIMESTAMP ends in 2038
+        most_digits=65,
+        most_scale=30,
+        has_nan=False,
+        has_infinity=False,
+        utc_offset="",
+    )
 
     @staticmethod
     def quote(name: str) -> str:
@@ -93,6 +110,10 @@ class MySQL(Dialect):
         server: Any = session.connection.dialect
         if not server.is_mariadb and server.server_version_info >= (9, 6):
             self.row_hash = "sha2"  # MD5 has left the server
+        # Other collations take "a", "A" and "a " for one key.
+        exact = "utf8mb4_nopad_bin" if server.is_mariadb else "utf8mb4_0900_bin"
+        types = self.holdings.types | {"text": f"{self.text_type} COLLATE {exact}"}
+        self.holdings = replace(self.holdings, types=types)
         # Zero dates that the source holds must fit the output too.
         session.run(
             "SET SESSION default_storage_engine = InnoDB, sql_mode = TRIM(BOTH ',' FROM"
@@ -141,6 +162,13 @@ class MySQL(Dialect):
         since_epoch = "TIMESTAMP '1970-01-01 00:00:00' + INTERVAL UNIX_TIMESTAMP({0}) SECOND"
         return Template(f"IF(UNIX_TIMESTAMP({{0}}) > 0, {since_epoch}, {{0}})", cell)
 
+    def exact(self, cell: Sql, column: Column) -> Sql:
+        if (in_utc := self.key_in_utc(cell, column)) is not None:
+            return func.concat(self.text(in_utc), "+00:00")
+        if column.plain.startswith(("date", "time")):  # the driver misreads zero dates
+            return self.text(cell)
+        return self.key(cell, column)
+
     def has_bytes(self, cell: Sql, typed: str) -> Sql:
         return func.hex(cell) == typed.upper()
 
@@ -182,6 +210,15 @@ class MySQL(Dialect):
             if not (name in _HIDDEN_KEYS and "INVISIBLE" in extra)
         ]
 
+    def describe_result(self, session: Executor, query: TableClause) -> list[Column]:
+        """The driver's codes do not tell text from bytes, so there the values decide."""
+        described = session.result_of(rows_of(query.alias("q"), false())).description
+        return [
+            typed(name, kind, self.syntax, is_single=kind == "float")
+            for name, code, *_, scale, _ in described
+            for kind in [_RESULT_TYPES.get(code, "").format(scale)]
+        ]
+
     def definitions(self, session: Executor, target: TableClause) -> list[str]:
         if target.name in session.reflect("get_view_names", target.schema):
             return []  # showing a view takes a privilege that reading it does not
@@ -213,7 +250,8 @@ class MySQL(Dialect):
     def limit_to_source_readers(self, session: Executor, targets: list[TableClause]) -> str | None:
         """A grant on a whole database cannot be taken back for one table."""
         source, output, default = self.dataset.source, self.dataset.output, self.url.database
-        if (source.namespace or default) == (output.namespace or default):
+        is_beside = (source.namespace or default) == (output.namespace or default)
+        if is_beside and not self.dataset.mirror:
             return None
         return "whoever has a grant on the output's whole schema can read the source's rows there"
 

@@ -1,26 +1,30 @@
 """PostgreSQL: rows are read through ADBC and written through COPY."""
 
 import re
-from contextlib import ExitStack
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import quote, urlencode
 
-from sqlalchemy import Connection, TableClause
+from sqlalchemy import Connection, TableClause, false
 
 from timv.schemas.table import Column
-from timv.tasks.warehouse.dialects.base import Dialect, Executor, Field, OpenSession
+from timv.tasks.warehouse.dialects.base import Batch, Dialect, Executor, Field, OpenSession
+from timv.tasks.warehouse.dialects.portable import COMMON_TYPES, Holdings
 from timv.tasks.warehouse.dialects.postgres_access import Access
 from timv.tasks.warehouse.dialects.rendering import Template, quote_text
-from timv.tasks.warehouse.dialects.types import typed
-from timv.tasks.warehouse.sql import Sql
+from timv.tasks.warehouse.dialects.types import parsed, typed
+from timv.tasks.warehouse.sql import Sql, rows_of
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 _SETTINGS = {
     "DateStyle": "ISO",
+    "IntervalStyle": "postgres",
     "extra_float_digits": "1",
     "jit": "off",  # compiling a statement of many columns takes longer than running it
     "work_mem": "128MB",
@@ -72,6 +76,10 @@ _DEFINITIONS = """
     SELECT pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = {0}::regclass
     ORDER BY 1
 """
+_RESULT_TYPES = """
+    SELECT format_type(oid, size), typcategory
+    FROM (VALUES {}) found (place, oid, size) JOIN pg_type USING (oid) ORDER BY place
+"""
 _INHERITED = """
     SELECT 1 FROM pg_class WHERE oid = {}::regclass AND relkind = 'r' AND relhassubclass
 """
@@ -109,6 +117,14 @@ class PostgreSQL(Dialect):
     time_type = "TIMESTAMPTZ"
     scratch_kind = "UNLOGGED TABLE"
     probe_kind = "TEMPORARY VIEW"
+    holdings = Holdings(
+        COMMON_TYPES
+        | {"single": "REAL", "double": "DOUBLE PRECISION", "instant": "TIMESTAMPTZ"}
+        | {"uuid": "UUID", "binary": "BYTEA", "text": "TEXT"},
+        most_digits=1000,
+        most_scale=1000,
+        has_nul=False,
+    )
 
     @staticmethod
     def literal(text: str) -> str:
@@ -172,6 +188,10 @@ class PostgreSQL(Dialect):
     def key(self, cell: Sql, column: Column) -> Sql:
         return cell if column.kind == "integer" else self.text(cell)
 
+    def exact(self, cell: Sql, column: Column) -> Sql:
+        is_plain = column.kind in ("integer", "float", "boolean") or column.plain == "bytea"
+        return cell if is_plain else self.text(cell)
+
     def utc(self, moment: datetime) -> str:
         return f"{super().utc(moment)}+00"
 
@@ -189,12 +209,27 @@ class PostgreSQL(Dialect):
             facts = dict(
                 zip(("nullable", "labels", "forbids_null", "domain_checks"), rest, strict=True)
             )
-            facts |= {"kind": _KINDS[category]} if category in _KINDS else {}
             declared += f" COLLATE {collation}" if collation else ""
-            columns.append(
-                typed(name, declared, self.syntax, plain, is_single=plain == "real", **facts)
-            )
+            columns.append(self._typed(name, declared, plain, category, **facts))
         return columns
+
+    def describe_result(self, session: Executor, query: TableClause) -> list[Column]:
+        """A replica has no temporary views."""
+        shown = session.result_of(rows_of(query.alias("q"), false()))
+        result = shown.pgresult
+        found = (f"({n}, {result.ftype(n)}::oid, {result.fmod(n)})" for n in range(result.nfields))
+        types = session.rows(_RESULT_TYPES.format(", ".join(found)))
+        return [
+            self._typed(column.name, plain, plain, category)
+            for column, (plain, category) in zip(shown.description, types, strict=True)
+        ]
+
+    def _typed(self, name: str, declared: str, plain: str, category: str, **facts: Any) -> Column:
+        facts |= {"kind": _KINDS[category]} if category in _KINDS else {}
+        return typed(name, declared, self.syntax, plain, is_single=plain == "real", **facts)
+
+    def is_built_in(self, column: Column) -> bool:
+        return not column.labels and parsed(column.plain, self.syntax) is not None
 
     def definitions(self, session: Executor, target: TableClause) -> list[str]:
         relation = self.literal(self.name(target))
@@ -205,7 +240,7 @@ class PostgreSQL(Dialect):
 
     def enforces_key(self, session: Executor) -> bool:
         """A table also shows the rows of those that inherit from it, and its key covers none."""
-        return not session.rows(_INHERITED.format(self.literal(self.name(self.source()))))
+        return not session.rows(_INHERITED.format(self.literal(self.name(self.original()))))
 
     def index_row_numbers(self, session: Executor, target: TableClause) -> None:
         session.run(
@@ -231,6 +266,15 @@ class PostgreSQL(Dialect):
         return [grant.statement(name) for grant in Access(self, session).grants_on(name)]
 
     def read(self, connection: Connection, sql: str, fields: list[Field]) -> pd.DataFrame:
+        with self._reading(connection, sql) as batches:
+            return batches.read_all().to_pandas(use_threads=False, split_blocks=True)
+
+    def stream(self, connection: Connection, sql: str, width: int) -> Generator[Batch]:
+        with self._reading(connection, sql) as batches:
+            yield from (batch.columns for batch in batches)
+
+    @contextmanager
+    def _reading(self, connection: Connection, sql: str) -> Iterator[pa.RecordBatchReader]:
         import pyarrow as pa
         from adbc_driver_manager import AdbcConnection, AdbcStatement
 
@@ -245,8 +289,8 @@ class PostgreSQL(Dialect):
                 statement.set_sql_query(preparation)
                 statement.execute_update()
             statement.set_sql_query(sql)
-            rows = pa.table(statement.execute_query()[0])
-        return rows.to_pandas(use_threads=False, split_blocks=True)
+            with pa.RecordBatchReader.from_stream(statement.execute_query()[0]) as batches:
+                yield batches
 
     def write(self, connection: Connection, target: TableClause, frame: pd.DataFrame) -> None:
         import pyarrow as pa
@@ -254,6 +298,12 @@ class PostgreSQL(Dialect):
 
         text = pa.BufferOutputStream()
         rows = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
+        for place, cells in enumerate(rows.columns):
+            if pa.types.is_large_binary(cells.type):
+                digits = [
+                    None if cell is None else f"\\x{cell.hex()}" for cell in cells.to_pylist()
+                ]
+                rows = rows.set_column(place, str(place), pa.array(digits, pa.large_string()))
         csv.write_csv(rows, text, csv.WriteOptions(include_header=False, batch_size=8192))
         into = f"COPY {self.with_columns(target, frame)} FROM STDIN (FORMAT csv, ENCODING 'UTF8')"
         with connection.connection.cursor().copy(into) as copy:

@@ -63,7 +63,7 @@ class Access:
         self.dialect, self.session = dialect, session
 
     def source_tables(self) -> list[SourceTable]:
-        source = self.dialect.source()
+        source = self.dialect.original()
         if self.dialect.dataset.source.table:
             return self._behind(self.dialect.name(source))
         query = self.dialect.render(rows_of(source.alias("q")))
@@ -82,13 +82,18 @@ class Access:
             self.session.run(f"REVOKE ALL ON {table} FROM {', '.join(sorted(roles))} CASCADE")
 
     def limit_to_source_readers(self, tables: list[str]) -> str | None:
-        sources = self.source_tables()
+        is_elsewhere = self.dialect.dataset.mirror is not None
+        sources = [] if is_elsewhere else self.source_tables()
         is_limited = not sources or any(source.is_limited for source in sources)
         roles = sorted({grant.role for table in tables for grant in self.grants_on(table)})
         kept = [] if is_limited else [role for role in roles if self._reads(role, sources)]
         for table in tables:
             self.revoke(table, kept)
         way_out = f"To open it: GRANT SELECT ON {', '.join(tables)} TO a role"
+        if is_elsewhere and roles:
+            return (
+                f"who may read the source is unknown here, so the output starts closed. {way_out}"
+            )
         if is_limited and sources:
             return f"not everyone sees all of the source, so the output starts closed. {way_out}"
         if refused := [role for role in roles if role not in kept]:

@@ -10,6 +10,7 @@ from sqlalchemy import TableClause, func, literal
 from timv.schemas.table import Column
 from timv.tasks.warehouse.dialects.base import Executor
 from timv.tasks.warehouse.dialects.embedded import Embedded
+from timv.tasks.warehouse.dialects.portable import COMMON_TYPES, Holdings
 from timv.tasks.warehouse.dialects.rendering import Template, cast
 from timv.tasks.warehouse.dialects.types import parsed, typed
 from timv.tasks.warehouse.sql import Sql
@@ -26,6 +27,12 @@ class SQLite(Embedded):
     double_type = "REAL"
     row_number_type = "INTEGER PRIMARY KEY"
     probe_kind = "TEMPORARY VIEW"
+    holdings = Holdings(
+        COMMON_TYPES | {"double": "REAL", "instant": "TIMESTAMP", "binary": "BLOB", "text": "TEXT"},
+        most_digits=15,  # a decimal is kept as a double
+        most_scale=15,
+        has_nan=False,
+    )
 
     def prepare(self, session: Executor) -> None:
         def digest(*cells: object) -> str:
@@ -34,6 +41,7 @@ class SQLite(Embedded):
         session.connection.connection.create_function("timv_md5", -1, digest, deterministic=True)
         session.run(f"PRAGMA busy_timeout = {1000 * self.lock_seconds}")
         session.run("PRAGMA cache_size = -64000")
+        session.run("PRAGMA secure_delete = ON")  # or a forgotten row would stay in the file
 
     def begin_writing(self, session: Executor) -> None:
         session.run("BEGIN IMMEDIATE")  # the driver would leave CREATE and DROP outside it

@@ -12,7 +12,7 @@ from sqlalchemy import FromClause, case, func, literal, null, or_, select, union
 from timv.schemas.errors import SnapshotLost, TimvError
 from timv.schemas.outcomes import FILLS, unpack_note
 from timv.schemas.run import Tally
-from timv.schemas.table import Column
+from timv.schemas.table import FLAGS, Column
 from timv.tasks.warehouse.cells import Cells
 from timv.tasks.warehouse.connection import Session
 from timv.tasks.warehouse.counting import count_values, take_census
@@ -53,7 +53,7 @@ def audit_output(session: Session, scratch: Scratch, tally: Tally) -> tuple[int,
     _require([("rows are in the output and rejects", sum(sizes), snapshot.census.rows)])
     compare = _by_key if snapshot.shape.key else _by_content
     expected = [_filled(column, scratch) for column in columns]
-    expected += [_Expected(column, scratch.score_of(column)) for column in snapshot.score_columns]
+    expected += [_Expected(column, scratch.added[column.name]) for column in snapshot.added_columns]
     accepted = scratch.accepted_rows(tally.rejected > 0)
     _require(compare(session, scratch.cells, tables.output.alias("o"), expected, accepted))
     if tally.rejected:
@@ -161,6 +161,12 @@ def _gaps(session: Session, scratch: Scratch, tally: Tally) -> Iterator[Count]:
         place, outcome = unpack_note(number)
         (filled if outcome in FILLS else explained)[place] += count
     patch = _count_fills(session, scratch)
+    if scratch.has_flags:
+        yield (
+            "filled rows have no flags",
+            session.count(scratch.patch, cell(scratch.patch, FLAGS).is_(None)),
+            0,
+        )
     for place, name in enumerate(shape.by_name):
         fills = patch["fills", name]
         yield f"fills of {name!r} are on record", filled[place], fills

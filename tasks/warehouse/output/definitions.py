@@ -20,7 +20,7 @@ def output_types(snapshot: Snapshot) -> dict[str, str]:
         return column.plain if column.forbids_null and has_sentinels else column.declared
 
     types = {column.name: declared(column) for column in snapshot.shape.columns}
-    return types | {column.name: column.plain for column in snapshot.score_columns}
+    return types | {column.name: column.plain for column in snapshot.added_columns}
 
 
 def column_types(tables: Tables, snapshot: Snapshot) -> dict[TableClause, dict[str, str]]:

@@ -5,7 +5,7 @@ from sqlalchemy import case, select
 from timv.schemas.snapshot import Snapshot
 from timv.schemas.table import CONTENT_KEY, Shape
 from timv.tasks.warehouse.connection import Session
-from timv.tasks.warehouse.output.tables import Tables, gaps_key
+from timv.tasks.warehouse.output.tables import NOTE_TEXTS, Tables, gaps_key
 from timv.tasks.warehouse.sql import Query, cell, same
 
 # In the view's order. A view can gain columns only at its end.
@@ -13,7 +13,6 @@ FILLS_COLUMNS = (
     *("column_name", "fill", "reason", "method", "confidence", "low", "high", "original"),
     *("model_version", "guess", "rule"),
 )
-_NOTE_TEXTS = "column_name", "reason", "method", "model_version", "rule"
 
 
 def fills_key(shape: Shape) -> list[str]:
@@ -36,9 +35,7 @@ def define_fills_view(session: Session, tables: Tables, snapshot: Snapshot) -> N
         if "rule" not in {column.name for column in session.describe(tables.notes)}:
             dialect.add_column(session, tables.notes, "rule", dialect.text_type)
     else:
-        types = {"generation": "INTEGER", "note": "INTEGER"}
-        types |= dict.fromkeys(_NOTE_TEXTS, dialect.text_type)
-        tables.create(session, tables.notes, types, key="note")
+        tables.create(session, tables.notes, tables.notes_types, key="note")
     query = _query(tables, snapshot.shape)
     has_same_key = previous and previous.gaps_table == tables.gaps(snapshot.shape).name
     if not session.exists(view):
@@ -62,7 +59,7 @@ def define_fills_view(session: Session, tables: Tables, snapshot: Snapshot) -> N
 def _query(tables: Tables, shape: Shape) -> Query:
     """Gaps that are not yet published have no note of their generation, so they do not show."""
     gaps, notes = tables.gaps(shape).alias("c"), tables.notes.alias("n")
-    values = {name: cell(notes if name in _NOTE_TEXTS else gaps, name) for name in FILLS_COLUMNS}
+    values = {name: cell(notes if name in NOTE_TEXTS else gaps, name) for name in FILLS_COLUMNS}
     values["fill"] = case((values["reason"].is_(None), cell(gaps, "fill")))
     values["guess"] = case((values["reason"].is_not(None), cell(gaps, "fill")))
     key = zip(gaps_key(shape), fills_key(shape), strict=True)

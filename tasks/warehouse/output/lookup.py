@@ -8,7 +8,7 @@ from sqlalchemy import FromClause, and_, false, select
 
 from timv.schemas.errors import TimvError
 from timv.schemas.run import PublishedRun
-from timv.schemas.table import KNN_COLUMNS, Column, Role, Shape
+from timv.schemas.table import HASH, KNN_COLUMNS, Column, Role, Shape
 from timv.tasks.warehouse.cells import Cells
 from timv.tasks.warehouse.connection import Session
 from timv.tasks.warehouse.output.definitions import REJECT_REASON
@@ -33,17 +33,18 @@ class PublishedGap(NamedTuple):
 
 
 def published_cells(session: Session, shape: Shape, run: PublishedRun) -> Cells:
-    """The output does not hold a keyless row's hash, so such rows are found in the source."""
-    rows = Tables(session.dialect).output if shape.key else session.dialect.source()
-    return Cells(session.dialect, shape, rows).keyed(exact=run.format > 1)
+    """An output of format 1 lacks a keyless row's hash, so its rows are found in the source."""
+    if shape.key or HASH in run.column_types:
+        return Cells(session.dialect, shape, Tables(session.dialect).output)
+    return Cells(session.dialect, shape, session.dialect.source()).keyed(exact=run.format > 1)
 
 
 def has_key(
     cells: Cells, key: list[str], rows: FromClause | None = None, names: Sequence[str] = ()
 ) -> Sql:
-    """Whether a row has the key that a user typed. Other `rows` may have other `names` for it."""
+    """Whether a row's key starts as a user typed. Other `rows` may have other `names` for it."""
     columns, rows = cells.shape.key_columns, cells.rows if rows is None else rows
-    parts = zip(names or [column.name for column in columns], columns, key, strict=True)
+    parts = zip(names or [column.name for column in columns], columns, key, strict=False)
     return and_(*(_equals(cells, cell(rows, name), column, typed) for name, column, typed in parts))
 
 
@@ -70,7 +71,8 @@ def look_up(
     gaps = sorted((PublishedGap(*gap) for gap in listing), key=lambda gap: places[gap.column_name])
     for gap in gaps:
         row.reopen(gap.column_name, np.ones(len(row), bool))
-    scored = [name for name in KNN_COLUMNS if name in run.column_types and shape.key]
+    has_key_in_output = shape.key or HASH in run.column_types
+    scored = [name for name in KNN_COLUMNS if name in run.column_types and has_key_in_output]
     scores = session.rows(with_key(tables.output, key_names, *scored))[0] if scored else ()
     return row, gaps, dict(zip(scored, scores, strict=True))
 
@@ -86,26 +88,23 @@ def key_of_a_fill(session: Session, shape: Shape, name: str, method: str) -> lis
 
 
 def sample_published(
-    session: Session, shape: Shape, roles: dict[str, Role], observed: str, share: float
+    session: Session, cells: Cells, roles: dict[str, Role], observed: str, share: float
 ) -> Rows:
-    """Those columns of the output. With a key, rows with a gap in `observed` are left out."""
-    tables = Tables(session.dialect)
-    cells = Cells(session.dialect, shape, tables.output)
+    """Those columns of `published_cells`, less the rows with a gap in `observed`."""
+    shape = cells.shape
     selection = Selection(cells, with_keys=False)
     for name, role in roles.items():
         selection.add_values(shape.by_name[name], role)
-    row_hash = cells.hash_of(shape.key_columns if shape.key else shape.columns)
+    row_hash = cells.hash_of(shape.key_columns)
     chosen = rows_that_observe(cells, [observed]).where(row_hash < threshold(share))
     return selection.read(session, chosen)
 
 
 def rows_that_observe(cells: Cells, names: list[str]) -> Query:
-    """Of the output, the rows in which none of those columns was a gap. With no key, all rows."""
+    """Of `published_cells`, the rows in which none of those columns was a gap."""
     shape, fills = cells.shape, Tables(cells.dialect).fills.alias("f")
-    if not shape.key:
-        return rows_of(cells.rows)
-    pairs = zip(fills_key(shape), shape.key, strict=True)
-    is_same_row = (cell(fills, theirs) == cell(cells.rows, ours) for theirs, ours in pairs)
+    pairs = zip(fills_key(shape), shape.key_columns, strict=True)
+    is_same_row = (cell(fills, theirs) == cells.raw(ours) for theirs, ours in pairs)
     gap = cell(fills, "column_name")
     return rows_of(cells.rows, gap.is_(None)).outerjoin(fills, and_(*is_same_row, gap.in_(names)))
 

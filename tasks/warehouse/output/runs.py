@@ -46,6 +46,11 @@ def add_run(session: Session, run: PublishedRun) -> None:
     session.run(insert_row(Tables(session.dialect).runs, row))
 
 
+def has_a_rival(session: Session, run: PublishedRun) -> bool:
+    """For a database that enforces no key. Ask after `update_run`, which waits for the rival."""
+    return session.count(Tables(session.dialect).runs, column("run_number") >= run.number) > 1
+
+
 def update_run(session: Session, run: PublishedRun, values: dict[str, object]) -> None:
     runs = with_columns(Tables(session.dialect).runs, values)
     session.run(runs.update().values(values).where(column("run_number") == run.number))

@@ -8,6 +8,7 @@ from timv.tasks.warehouse.connection import Session
 from timv.tasks.warehouse.dialects.base import Dialect
 
 SIGNATURE = "timv_details"  # a column that only timv's runs tables have
+NOTE_TEXTS = "column_name", "reason", "method", "model_version", "rule"
 
 
 class Tables:
@@ -21,6 +22,7 @@ class Tables:
         )
         self.public = [self.output, self.fills, self.rejects, self.runs]
         self.notes = self.named(f"{self.prefix}notes")
+        self.sampled = self.named(f"{self.prefix}sampled")  # a mirror, while it is sampled
         self.gaps_prefix, self.scratch_prefix = f"{self.prefix}cells_", f"{self.prefix}run_"
 
     def named(self, name: str) -> TableClause:
@@ -31,13 +33,18 @@ class Tables:
         key = [(column.name, column.declared) for column in shape.key_columns]
         return self.named(self.gaps_prefix + digest(key, 6))
 
+    @property
+    def notes_types(self) -> dict[str, str]:
+        types = {"generation": "INTEGER", "note": "INTEGER"}
+        return types | dict.fromkeys(NOTE_TEXTS, self.dialect.text_type)
+
     def scratch(self, run_id: str, part: str) -> TableClause:
         return self.named(f"{self.scratch_prefix}{run_id[:8]}_{part}")
 
     def create(
         self, session: Session, target: TableClause, types: dict[str, str], key: str | None = None
     ) -> None:
-        is_scratch = target.name.startswith(self.scratch_prefix)
+        is_scratch = target.name.startswith((self.scratch_prefix, self.sampled.name))
         self.dialect.create_table(session, target, types, key, is_scratch)
         if target.name.startswith(self.prefix):
             self.dialect.make_private(session, target)
@@ -66,4 +73,8 @@ def companion(dialect: Dialect, output: TableClause, part: str) -> TableClause:
 
 def is_timv_output(session: Session, output: TableClause) -> bool:
     runs = companion(session.dialect, output, "runs")
-    return session.exists(runs) and any(c.name == SIGNATURE for c in session.describe(runs))
+    if session.dataset.only_reads:  # MySQL denies even a question about a table without a grant
+        exists = runs.name in session.reflect("get_table_names", runs.schema)
+    else:
+        exists = session.exists(runs)
+    return exists and any(c.name == SIGNATURE for c in session.describe(runs))

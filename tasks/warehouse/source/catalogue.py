@@ -1,31 +1,57 @@
 """What the database knows about the source."""
 
+from collections import Counter
+from contextlib import suppress
+
 import sqlglot
 from sqlalchemy import TableClause, table
 from sqlglot import exp
-from sqlglot.errors import ErrorLevel
+from sqlglot.errors import ErrorLevel, SqlglotError
 
-from timv.schemas.errors import TimvError, did_you_mean
+from timv.schemas.dataset import Dataset
+from timv.schemas.errors import TimvError, did_you_mean, listed
 from timv.schemas.table import Column, Shape
 from timv.tasks.warehouse.connection import Session
+from timv.tasks.warehouse.lake.delta import is_delta
 from timv.tasks.warehouse.output.tables import is_timv_output
 from timv.tasks.warehouse.source.constraints import source_constraints
 from timv.tasks.warehouse.source.numerals import with_actual_kinds
 from timv_core.data.options import MAX_COLUMNS
 
+Name = tuple[str | None, str]  # a schema, if one is given, and a table
+
+
+def is_elsewhere(dataset: Dataset) -> bool:
+    """Whether the database that timv works in cannot read the source itself."""
+    if path := dataset.source.path:
+        is_duckdb = (dataset.database_url or "").strip().startswith("duckdb")
+        return not is_duckdb or "://" in path or is_delta(dataset.locate(path))
+    return dataset.database_url != dataset.source.database_url
+
 
 def source_shape(session: Session, trained: Shape | None = None) -> Shape:
     """Where only a column's values show its kind, the kind in `trained` stands."""
+    if mirror := session.dataset.mirror:
+        shape = mirror.shape
+    else:
+        shape = declared_shape(session)
+        refuse_own_output(session)
+    known = trained.by_name if trained else {}
+    return shape.with_columns(with_actual_kinds(session, shape.columns, shape.key, known))
+
+
+def declared_shape(session: Session) -> Shape:
     source, dialect = session.dataset.source, session.dialect
     if source.table:
-        columns, primary_key = _describe_table(session, dialect.source())
+        columns, primary_key = _describe_table(session, dialect.original())
     else:
-        columns, primary_key = dialect.describe_query(session, dialect.source()), []
-    _refuse_own_output(session)
+        describe = dialect.describe_result if session.dataset.only_reads else dialect.describe_query
+        columns, primary_key = describe(session, dialect.original()), []
     if len(columns) > MAX_COLUMNS:
         raise TimvError(f"the source has {len(columns)} columns, past the limit of {MAX_COLUMNS}")
+    if repeated := [name for name, count in Counter(c.name for c in columns).items() if count > 1]:
+        raise TimvError(f"source.query gives the column {listed(repeated)} twice: rename one")
     key = primary_key if source.key is None else source.key
-    columns = with_actual_kinds(session, columns, key, trained.by_name if trained else {})
     return Shape(
         columns=columns,
         key=key,
@@ -33,6 +59,7 @@ def source_shape(session: Session, trained: Shape | None = None) -> Shape:
         and set(key) == set(primary_key)
         and dialect.enforces_key(session),
         constraints=source_constraints(session, columns, key),
+        is_an_output=bool(source.table) and is_timv_output(session, dialect.original()),
     )
 
 
@@ -59,7 +86,7 @@ def _require_table(session: Session, source: TableClause) -> None:
     raise TimvError(f"the source {session.dialect.source_name} does not exist{hint}")
 
 
-def _refuse_own_output(session: Session) -> None:
+def refuse_own_output(session: Session) -> None:
     """Fills that came back as source rows would pass for observed values."""
     source, output, dialect = session.dataset.source, session.dataset.output, session.dialect
     sql = source.query or ""
@@ -68,25 +95,23 @@ def _refuse_own_output(session: Session) -> None:
             raise TimvError(
                 "the output is the source, which timv never writes to: name another output.table"
             )
-        if is_timv_output(session, dialect.source()):
-            raise TimvError(
-                "the source is a table that timv filled: name the original table instead"
-            )
         if source.table in session.reflect("get_view_names", source.namespace):
             sql = session.reflect("get_view_definition", source.table, source.namespace) or ""
     if not is_timv_output(session, table(output.table, schema=output.namespace)):
         return
     schema = output.namespace or session.connection.dialect.default_schema_name
     is_named = any(
-        read.name.lower() == output.table.lower()
-        and (read.db == schema or source.namespace == output.namespace)
-        for read in _tables_in(sql, dialect.syntax)
+        name.lower() == output.table.lower()
+        and (given == schema or source.namespace == output.namespace)
+        for given, name in tables_in(sql, dialect.syntax)
     )
     if is_named or (schema, output.table) in dialect.lineage(session):
         raise TimvError("the source reads from the output, so timv would learn from its own fills")
 
 
-def _tables_in(sql: str, syntax: str | None) -> list[exp.Table]:
+def tables_in(sql: str | None, syntax: str | None) -> set[Name]:
     """Of SQL that sqlglot only partly understands, those in that part."""
-    trees = sqlglot.parse(sql, syntax, error_level=ErrorLevel.IGNORE)
-    return [found for tree in trees if tree for found in tree.find_all(exp.Table)]
+    with suppress(SqlglotError):
+        trees = sqlglot.parse(sql or "", syntax, error_level=ErrorLevel.IGNORE)
+        return {(t.db or None, t.name) for tree in trees if tree for t in tree.find_all(exp.Table)}
+    return set()

@@ -36,7 +36,7 @@ def source_constraints(session: Session, columns: list[Column], key: list[str]) 
         for column in columns
         for condition in column.domain_checks
     ]
-    for sql in dialect.definitions(session, dialect.source()) if source.table else ():
+    for sql in dialect.definitions(session, dialect.original()) if source.table else ():
         for column, keyword, group in _clauses(_nested(sql, dialect.syntax), names):
             mentioned = list(dict.fromkeys(_mentioned(group, names)))
             if keyword == "CHECK":

@@ -1,8 +1,12 @@
 """Clearing away what any run left behind."""
 
+from contextlib import suppress
+
 from sqlalchemy import TableClause, column
 
+from timv.schemas.errors import Busy
 from timv.tasks.warehouse.connection import Session, Warehouse
+from timv.tasks.warehouse.lock import SAMPLING, locked
 from timv.tasks.warehouse.output.runs import latest_run
 from timv.tasks.warehouse.output.tables import Tables
 
@@ -12,6 +16,9 @@ def clear_away(warehouse: Warehouse) -> None:
     tables = Tables(warehouse.dialect)
     with warehouse.session() as session:
         names = session.reflect("get_table_names", tables.namespace)
+    if tables.sampled.name in names:
+        with suppress(Busy), locked(warehouse, SAMPLING, 0), warehouse.session(True) as session:
+            session.dialect.drop_table(session, tables.sampled)
     if not (scratch := [name for name in names if name.startswith(tables.scratch_prefix)]):
         return
     with warehouse.session(writes=True) as session:

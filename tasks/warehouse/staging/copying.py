@@ -3,7 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
-from sqlalchemy import FromClause, TableClause, column, func, literal, select, union_all
+from sqlalchemy import FromClause, TableClause, column, literal, select, union_all
 
 from timv.schemas.census import Census
 from timv.schemas.rule_records import RuleColumn, RuleTest
@@ -13,7 +13,7 @@ from timv.schemas.snapshot import IrregularColumns
 from timv.schemas.table import ROW_NUMBER
 from timv.tasks.warehouse.cells import Cells
 from timv.tasks.warehouse.connection import Session
-from timv.tasks.warehouse.counting import check_key, take_census
+from timv.tasks.warehouse.counting import check_key, check_mirror, take_census
 from timv.tasks.warehouse.output.tables import Tables
 from timv.tasks.warehouse.placing import placement
 from timv.tasks.warehouse.sql import Query, Sql, cell, flag, insert_from, rows_of, same, verbatim
@@ -86,6 +86,7 @@ def copy_source(
     census = staged
     if incremental:
         census, whole = take_census(session, source)[0], source
+    check_mirror(session, census)
     check_key(session, whole, census)
     census = census.model_copy(update={"rows": published_rows - replaced + staged.rows})
     batches = _equal_batches(staged.rows, batch_rows)
@@ -112,7 +113,7 @@ def _copy_rows(
 ) -> None:
     shape, place = cells.shape, placement(cells, series) if series else {}
     rows = select(
-        (numbered_in_tiles(place) if series else func.row_number().over()).label(ROW_NUMBER),
+        (numbered_in_tiles(place) if series else cells.dialect.row_number()).label(ROW_NUMBER),
         *cells.all_raw,
         *(() if shape.key else map(cells.raw, shape.key_columns)),
         *(flag(verbatim(sql)).label(name) for name, sql in conditions.items()),

@@ -11,7 +11,7 @@ from sqlalchemy import FromClause, TableClause, column, func, or_, select, tuple
 from timv.schemas.errors import SnapshotLost
 from timv.schemas.rule_records import RuleTest
 from timv.schemas.snapshot import Snapshot
-from timv.schemas.table import ROW_NUMBER, Check, Column
+from timv.schemas.table import FLAGS, ROW_NUMBER, Check, Column
 from timv.tasks.warehouse.cells import Cells
 from timv.tasks.warehouse.connection import Session, Warehouse
 from timv.tasks.warehouse.output.tables import Tables, gaps_key
@@ -48,6 +48,7 @@ class Scratch:
         self.patch = named("patch")  # a row for each row that gets a fill
         self.rejected = named("rejected")  # a row for each row that breaks the contract
         self.scores = named("scores")
+        self.notes = named("notes")
         self.batches = named("batches")  # those that have been uploaded
         # A full rebuild writes its gaps straight to their table, where they show once published.
         is_staged = snapshot.incremental or snapshot.dry_run
@@ -64,6 +65,7 @@ class Scratch:
             for place, name in enumerate(snapshot.shape.by_name)
             if snapshot.staged.gaps[name] and name in snapshot.limits
         }
+        self.has_flags = snapshot.dataset.output.flags
         self._patch, self._scores = self.patch.alias("p"), self.scores.alias("k")
         self._rejected = self.rejected.alias("r")
         self.reason = cell(self._rejected, "reason")
@@ -80,8 +82,9 @@ class Scratch:
 
     def create(self, session: Session) -> None:
         columns = self.snapshot.shape.by_name
+        patch = {stored: columns[name].plain for name, stored in self.patched.items()}
         numbered = {
-            self.patch: {stored: columns[name].plain for name, stored in self.patched.items()},
+            self.patch: patch | ({FLAGS: self.dialect.text_type} if self.has_flags else {}),
             self.rejected: {"reason": self.dialect.text_type},
             self.scores: {score.name: score.plain for score in self.snapshot.score_columns},
         }
@@ -97,11 +100,16 @@ class Scratch:
                 self.dialect.make_private(session, self.tables.gaps(self.snapshot.shape))
                 self.dialect.allow_deletes(session, self.tables.gaps(self.snapshot.shape))
 
+    def stage_notes(self, session: Session, notes: pd.DataFrame) -> None:
+        self.dialect.drop_table(session, self.notes)  # of an earlier try
+        self.tables.create(session, self.notes, self.tables.notes_types)
+        session.write(self.notes, notes)
+
     # Expressions over the copy, joined to the tables that the batches wrote
 
     def accepted_rows(self, has_rejects: bool) -> Query:
         rows = rows_of(self.cells.rows)
-        if self.patched:
+        if self.patched or self.has_flags:
             rows = rows.outerjoin(self._patch, self._is_same_row(self._patch))
         if self.snapshot.score_columns:
             rows = rows.outerjoin(self._scores, self._is_same_row(self._scores))
@@ -117,8 +125,13 @@ class Scratch:
         stored = self.patched.get(column.name)
         return cell(self._patch, stored) if stored else None
 
-    def score_of(self, column: Column) -> Sql:
-        return cell(self._scores, column.name)
+    @property
+    def added(self) -> dict[str, Sql]:
+        """The values of `Snapshot.added_columns`."""
+        tables = {column.name: self._scores for column in self.snapshot.score_columns}
+        tables[FLAGS] = self._patch
+        names = (column.name for column in self.snapshot.added_columns)
+        return {name: cell(tables.get(name, self.cells.rows), name) for name in names}
 
     def completed(self, column: Column) -> Sql:
         """The cell as it is published."""

@@ -13,7 +13,7 @@ import pytest
 
 from benchmarks.tables import read
 from timv.tasks.profiling.blocks import find_blocks
-from timv.tasks.runtime.config_file import parse_config
+from timv.tasks.project.settings import parse_config
 from timv.tasks.training.sample import Sample
 
 DATA = os.environ.get("TIMV_DATA")

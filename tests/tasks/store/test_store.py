@@ -1,7 +1,6 @@
 import json
 import shutil
 import sqlite3
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,7 +8,6 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from tests import servers
 from tests.sites import customers
 from timv.schemas.errors import TimvError
 from timv.schemas.run import Decision
@@ -22,29 +20,11 @@ from timv.tasks.store.trained import Trained
 from timv.tasks.store.versions import Store
 
 
-@pytest.fixture(scope="module")
-def s3():
-    port = servers.free_port()
-    with servers.process(
-        [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port], port
-    ):
-        yield f"http://127.0.0.1:{port}"
-
-
 @pytest.fixture(params=["folder", "s3"])
 def store(request, sqlite, monkeypatch):
     """With one version, which is published."""
     if request.param == "s3":
-        import s3fs
-
-        settings = {"ENDPOINT_URL": request.getfixturevalue("s3"), "EC2_METADATA_DISABLED": "true"}
-        for name, value in (
-            settings | dict.fromkeys(("ACCESS_KEY_ID", "SECRET_ACCESS_KEY"), "x")
-        ).items():
-            monkeypatch.setenv(f"AWS_{name}", value)
-        bucket = f"b{servers.free_port()}"
-        s3fs.S3FileSystem().mkdir(bucket)
-        sqlite.configure(model=f'store = "s3://{bucket}/models"')
+        sqlite.configure(model=f'store = "{request.getfixturevalue("bucket")}/models"')
     sqlite.load().run()
     return Store(read_config(sqlite.path))
 

@@ -22,14 +22,14 @@ SOURCE, MADE = table("src"), table("made")
 
 
 @pytest.fixture
-def warehouse(site):
-    site.sql(
+def warehouse(any_site):
+    any_site.sql(
         "CREATE TABLE src (id INTEGER PRIMARY KEY, word VARCHAR(20), amount NUMERIC(6, 2),"
         " share DOUBLE PRECISION, day DATE, code VARCHAR(5) NOT NULL UNIQUE, CHECK (amount > 0))",
         "INSERT INTO src VALUES (1, 'a', 1.25, 0.1, '2024-02-29', 'x'),"
         " (2, NULL, NULL, NULL, NULL, 'y')",
     )
-    return Warehouse(read_config(site.path).dataset)
+    return Warehouse(read_config(any_site.path).dataset)
 
 
 @pytest.fixture
@@ -73,7 +73,8 @@ def test_a_table_and_a_query_are_described_alike(session):
 def test_the_sources_key_and_constraints_are_found(session):
     shape = source_shape(session)
     assert (shape.key, shape.constraints.unique) == (["id"], ["code"])
-    assert [check.columns for check in shape.constraints.checks] == [["amount"]]
+    checked = [] if session.dialect.syntax == "snowflake" else [["amount"]]
+    assert [check.columns for check in shape.constraints.checks] == checked
 
 
 def test_rows_in_bulk_come_back_exactly(warehouse):
@@ -180,10 +181,10 @@ def test_tables_and_views_follow_their_definitions(session):
     assert not session.exists(other)
 
 
-def test_a_trial_keeps_nothing(warehouse, site):
+def test_a_trial_keeps_nothing(warehouse, any_site):
     with warehouse.session(writes=True, trial=True) as session:
         session.run(SOURCE.delete())
-    assert site.one("SELECT COUNT(*) FROM src") == 2
+    assert any_site.one("SELECT COUNT(*) FROM src") == 2
 
 
 def test_a_lock_admits_one_holder_and_dies_with_it(warehouse):

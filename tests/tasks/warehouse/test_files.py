@@ -10,7 +10,8 @@ import pytest
 
 from tests.sites import customers
 from timv.schemas.errors import TimvError, Transient
-from timv.tasks.runtime.config_file import parse_config, read_config
+from timv.tasks.project.settings import parse_config
+from timv.tasks.runtime.config_file import read_config
 from timv.tasks.scoring.extraction import stage_source
 from timv.tasks.store.versions import Store
 from timv.tasks.warehouse.connection import Warehouse

@@ -4,6 +4,7 @@ import glob
 from pathlib import Path
 from typing import NamedTuple
 
+from timv.schemas.dataset import is_parquet_name
 from timv.schemas.errors import TimvError
 from timv.tasks.warehouse.dialects.rendering import quote_text
 
@@ -18,8 +19,6 @@ class SourceFile(NamedTuple):
 
 def find_files(pattern: str, folder: Path) -> tuple[SourceFile, ...]:
     """A file of exactly that name, or else those that the pattern matches."""
-    if "://" in pattern:
-        raise TimvError("source.path must be a local path, not a URL")
     exact = folder / Path(pattern).expanduser()
     matches = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)
     paths = [exact] if exact.is_file() else [folder / match for match in sorted(matches)]
@@ -31,7 +30,7 @@ def find_files(pattern: str, folder: Path) -> tuple[SourceFile, ...]:
 
 
 def is_parquet(files: tuple[SourceFile, ...]) -> bool:
-    return all(file.path.suffix.lower() in (".parquet", ".pq") for file in files)
+    return all(is_parquet_name(file.path) for file in files)
 
 
 def as_sql(files: tuple[SourceFile, ...]) -> str:

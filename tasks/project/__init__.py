@@ -1,0 +1,1 @@
+"""Configuration files, and a folder of them as one project."""

@@ -1,0 +1,1 @@
+"""Parquet files and Delta tables, on a disk or in an object store."""

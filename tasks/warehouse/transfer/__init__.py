@@ -1,0 +1,1 @@
+"""Bringing a source that lies elsewhere to the output's database."""
