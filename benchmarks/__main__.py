@@ -15,6 +15,7 @@ BENCHMARKS = {
     "policy": ["abstaining", "outages"],
     "knn": ["accuracy", "speed", "shapes"],
     "pipeline": ["postgres", "databases", "size", "incremental", "dask"],
+    "moves": ["million", "ten_million"],
     "breadth": ["shapes", "growth", "operations", "commands"],
     "published": ["lda", "california"],
 }

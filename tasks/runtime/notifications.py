@@ -23,7 +23,7 @@ def notify(names: list[str], subject: str, body: str) -> None:
     for name in names:
         if block := _loaded(name):
             try:
-                if inspect.isawaitable(sent := block.notify(body + link, f"timv: {subject}")):
+                if inspect.iscoroutine(sent := block.notify(body + link, f"timv: {subject}")):
                     run_coro_as_sync(sent)
             except Exception as error:  # its text may hold the hook's secret address
                 warn(f"the block {name!r} did not send its notification ({type(error).__name__})")

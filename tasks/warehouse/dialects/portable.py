@@ -18,7 +18,7 @@ class Portable(NamedTuple):
     scale: int = 0
 
 
-COMMON_TYPES: dict[Family, str] = {
+COMMON_TYPES = {
     "boolean": "BOOLEAN",
     "int32": "INTEGER",
     "int64": "BIGINT",
@@ -33,7 +33,7 @@ COMMON_TYPES: dict[Family, str] = {
 class Holdings:
     """What a database can hold exactly."""
 
-    types: dict[Family, str]  # where a family has none, the next choice is taken
+    types: dict[str, str]  # by family. Where one has none, the next choice is taken
     most_digits: int
     most_scale: int
     has_nan: bool = True

@@ -131,8 +131,8 @@ class Snowflake(Dialect):
 
     def identity(self, open_session: OpenSession) -> str | None:
         with open_session() as session:
-            account = session.connection.connection.driver_connection.account
-            return str([account, *self.catalogue_names(session)])
+            driver: Any = session.connection.connection.driver_connection
+            return str([driver.account, *self.catalogue_names(session)])
 
     def is_transient(self, error: BaseException) -> bool:
         from snowflake.connector import errors

@@ -4,6 +4,7 @@ import re
 import time
 from collections import defaultdict
 from contextlib import ExitStack
+from itertools import pairwise
 
 import pytest
 import sqlglot
@@ -83,7 +84,7 @@ def breaches_in(sql):
     if any(len(values.expressions) > 1 for values in tree.find_all(exp.Values)):
         yield "rows are not uploaded in bulk"
     tokens = sqlglot.tokenize(sql, "snowflake")
-    for token, after in zip(tokens, tokens[1:], strict=False):
+    for token, after in pairwise(tokens):
         is_called = token.token_type == sqlglot.TokenType.VAR and after.text == "("
         if token.text in ("~", "FILTER") or (is_called and token.text.upper() not in FUNCTIONS):
             yield f"{token.text} is not on the list"
