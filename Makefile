@@ -21,11 +21,11 @@ mysql: build/mysql/8.4 build/mysql/9
 build/mysql/%:
 	micromamba create --quiet --yes --prefix $(abspath $@) --override-channels --channel conda-forge "mysql-server=$*.*"
 
-# dbt pins older libraries than timv's, so it gets an environment of its own. The installer of
-# dbt-core 1.12 downloads a program from GitHub, which a machine with only a package index cannot.
+# dbt pins older libraries than timv's, so it gets an environment of its own. Its parser is taken
+# as a wheel, since its source package downloads a program from GitHub.
 build/dbt:
 	$(PYTHON) -m venv $@
-	$@/bin/pip install --quiet "dbt-core<1.12" dbt-duckdb
+	$@/bin/pip install --quiet --only-binary dbt-core-experimental-parser "dbt-core>=1.12" dbt-duckdb
 
 # mypy and import-linter cannot see through the editable install, so they get the installed layout.
 lint: $(VENV)/.test $(VENV)/.lint

@@ -88,12 +88,14 @@ def forget(config: Given = "timv.toml", accept_change: bool = False) -> Scored:
     It takes no key, as that would reach the Prefect server.
     """
     settings = tasks.read_config(config)
-    with tasks.exclusive(settings):
-        delete_working_file(settings)
     with sole_trainer(settings, settings.execution.wait_seconds):
         decision = _train(settings, accept_change, "manual")
-        if not decision.promoted:  # no other model will be left
-            history.promote(Store(settings), decision.version)
+        with tasks.exclusive(settings):
+            delete_working_file(settings)
+    # A lock keeps the deleted file open, so it is taken anew.
+    with sole_trainer(settings, settings.execution.wait_seconds):
+        if (store := Store(settings)).state().current != decision.version:
+            history.promote(store, decision.version)  # no other model will be left
         scored = _score(settings, decision.version, False, accept_change, full=True)
         with tasks.exclusive(settings):
             erase_all_but(settings, decision.version)

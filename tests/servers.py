@@ -223,6 +223,7 @@ class Snowflake:
         profiles.write_text(
             f'[stand_in]\naccount = "fake"\nhost = "127.0.0.1"\nport = {port}\nprotocol = "http"\n'
             f'user = "timv"\npassword = "{PASSWORD}"\ncrl_check_mode = "DISABLED"\n'
+            "retry_max_attempts = 2\n"
             "[stand_in.session_parameters]\nCLIENT_TELEMETRY_ENABLED = false\n"
         )
         self.port = port

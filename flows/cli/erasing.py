@@ -10,7 +10,7 @@ from timv.flows.cli.terminal import accept_option, config_option, say
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 
 
-@click.command(context_settings={"ignore_unknown_options": True})
+@click.command()
 @click.argument("key", nargs=-1, required=True)
 @config_option
 @accept_option
@@ -24,6 +24,7 @@ def forget(path: Path, key: tuple[str, ...], accept_change: bool, yes: bool) -> 
     rows, versions, targets = cost_of_forgetting(config, list(key))
     say([
         f"The source has no row with that key, and {config.dataset.destination} has {rows:,}.",
+        *["Neither has it, so check its spelling: a mistyped key forgets nobody."] * (not rows),
         "Any model may hold its values. So timv trains a new one, promotes it whatever its"
         " figures, rebuilds the output, and deletes every other version.",
         f"Versions to delete: {', '.join(versions) or 'none'}.",

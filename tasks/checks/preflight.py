@@ -41,6 +41,6 @@ def _without_timvs_columns(shape: Shape, config: Config) -> Shape:
     if shape.is_an_output:
         raise TimvError(
             "the source is a table that timv filled: name the original table instead, or keep the"
-            " configurations of both in one folder"
+            " configurations of both in one folder, where each can be read"
         )
     return shape

@@ -6,8 +6,10 @@ from timv.tasks.store.versions import Store
 from timv.tasks.warehouse.connection import Warehouse
 from timv.tasks.warehouse.lake.output_files import OutputFiles
 from timv.tasks.warehouse.lock import SCORING, TRAINING, locked
+from timv.tasks.warehouse.output.ownership import check_contents
 from timv.tasks.warehouse.output.removal import drop_all, own_tables
-from timv.tasks.warehouse.output.tables import Tables
+from timv.tasks.warehouse.output.runs import latest_run
+from timv.tasks.warehouse.output.tables import Tables, is_timv_output
 
 
 def belongings(config: Config) -> list[tuple[str, str]]:
@@ -16,10 +18,13 @@ def belongings(config: Config) -> list[tuple[str, str]]:
     tables, found = Tables(warehouse.dialect), []
     has_file = own_file and (config.dataset.folder / own_file).exists()
     if config.output.path:
+        OutputFiles(tables).check()
         found += [("file", without_credentials(f.location)) for f in OutputFiles(tables).present()]
         found += [("file", own_file)] if own_file and has_file else []
     elif has_file or not own_file:
         with warehouse.session() as session:
+            if is_timv_output(session, tables.output):
+                check_contents(session, [], latest_run(session))
             found += [
                 ("view" if own.name == tables.fills.name else "table", own.fullname)
                 for own in own_tables(session)
@@ -37,7 +42,7 @@ def remove_output(config: Config) -> None:
             OutputFiles(Tables(warehouse.dialect)).remove()
         with warehouse.session(writes=True) as session:
             drop_all(session)
-            is_empty = not session.reflect("get_table_names", None)
+            is_spent = config.dataset.own_file and session.dialect.is_empty(session)
         store.files.remove("")
-    if config.dataset.own_file and is_empty:
+    if is_spent:
         warehouse.dialect.delete_file()

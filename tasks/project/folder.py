@@ -8,7 +8,7 @@ from pathlib import Path
 from timv.schemas.config import Config
 from timv.schemas.errors import TimvError, did_you_mean
 from timv.tasks.project.settings import parse_file, read_settings
-from timv.tasks.warehouse.source.lineage import Reads, what_is_read
+from timv.tasks.warehouse.source.lineage import Reads, is_written_where_read, what_is_read
 
 
 def config_paths(folder: Path) -> list[Path]:
@@ -45,7 +45,9 @@ def upstream_of(config: Config, others: list[Config]) -> list[Path]:
     found = [
         other.path
         for other in others
-        if other.path != config.path and _feeds(other, reads) and _is_within_reach(other, reads)
+        if other.path != config.path and _feeds(other, reads)
+        # A raw table may have the name of an output in another database.
+        if other.output.path or is_written_where_read(other.dataset, config.dataset)
     ]
     return [*found, *(config.path.with_name(f"{name}.toml") for name in stated)]
 
@@ -70,8 +72,3 @@ def _feeds(config: Config, reads: Reads) -> bool:
         and (not schema or not output.namespace or schema.lower() == output.namespace.lower())
         for schema, name in reads.tables
     )
-
-
-def _is_within_reach(config: Config, reads: Reads) -> bool:
-    """A raw table may have the name of an output in another database."""
-    return bool(config.output.path) or reads.is_in(config.dataset.database_url)

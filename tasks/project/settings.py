@@ -54,14 +54,17 @@ def parse_config(settings: Settings, path: Path) -> Config:
         raise TimvError(f"{path.name}: {_first_fault(error)}") from None
 
 
-def _merged(shared: Settings, own: Settings) -> Settings:
-    """A key of the file's own also displaces the shared ones that it stands in place of."""
-    displaced = {key for keys in _ALTERNATIVES if own.keys() & {*keys} for key in keys}
-    displaced |= {"schema", "table", "query"} if "path" in own else set()
+def _merged(shared: Settings, own: Settings, section: str | None = None) -> Settings:
+    """In a source or an output, a key also displaces the shared ones that it stands in place of."""
+    displaced = set()
+    if section in ("source", "output"):
+        displaced = {key for keys in _ALTERNATIVES if own.keys() & {*keys} for key in keys}
+        displaced |= {"schema", "table", "query"} if "path" in own else set()
     merged = {key: value for key, value in shared.items() if key not in displaced}
     for key, value in own.items():
         are_sections = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = _merged(merged[key], value) if are_sections else value
+        place = f"{section}.{key}" if section else key
+        merged[key] = _merged(merged[key], value, place) if are_sections else value
     return merged
 
 

@@ -176,3 +176,15 @@ def test_dbt_reads_the_outputs_through_the_sources_file(open_site):
     assert done.returncode == 0, done.stdout
     assert "WARNING" not in done.stdout
     assert site.one("SELECT COUNT(*) FROM filled") == customers()["age"].isna().sum()
+
+
+def test_shared_settings_of_a_column_stay_whatever_it_is_called(sqlite):
+    own = 'table = "src"\n[columns.path]\npredictor = false'
+    config = read_config(project(sqlite, "[columns.url]\nfill = false", a=own) / "a.toml")
+    assert (config.rules("url").fill, config.rules("path").predictor) == (False, False)
+
+
+def test_the_order_follows_the_database_and_not_its_address(sqlite):
+    alias = 'url = "sqlite:///../warehouse.db"\ntable = "z_clean"'
+    folder = project(sqlite.load(), a=alias, z='table = "src"')
+    assert [run.name for run in flows.run_project(folder)] == ["z", "a"]

@@ -146,8 +146,14 @@ class Dialect(Expressions):
         """What tells this database from all others, whatever host name or path leads to it."""
         return None
 
-    def delete_file(self) -> None:
-        """Of a database that timv made for one output."""
+    def make_room(self, session: Executor, width: int) -> None:
+        """Limit the memory of a database in this process, to what that many columns need."""
+
+    def is_empty(self, session: Executor) -> bool:
+        """This and `delete_file` are for a database that timv made for one output."""
+        return False
+
+    def delete_file(self) -> None: ...
 
     # The driver's errors
 
@@ -225,6 +231,10 @@ class Dialect(Expressions):
 
     def lineage(self, session: Executor) -> list[tuple[str, str]]:
         """The schema and name of each table behind the source, where the database tracks that."""
+        return []
+
+    def partitions(self, session: Executor, schema: str | None) -> list[str]:
+        """The tables that are only parts of another."""
         return []
 
     def enforces_key(self, session: Executor) -> bool:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _STREAMED_CELLS = 2_000_000
+_THREAD_MEGABYTES, _COLUMN_MEGABYTES = 200, 6  # for each thread
 
 
 class DuckDB(Embedded):
@@ -78,6 +79,22 @@ class DuckDB(Embedded):
         folder = self.literal(str(self.dataset.folder))
         session.run(f"SET autoinstall_known_extensions = false; SET file_search_path = {folder}")
         session.run("SET enable_progress_bar = false")
+
+    def make_room(self, session: Executor, width: int) -> None:
+        """Left alone, DuckDB keeps all that it reads until it has most of the machine's memory."""
+        is_the_users = self.dataset.side == "source" and not self.dataset.source.path
+        if not is_the_users and "memory_limit" not in self.url.query:
+            threads = session.value("SELECT current_setting('threads')")
+            megabytes = max(threads, 2) * (_THREAD_MEGABYTES + _COLUMN_MEGABYTES * width)
+            session.run("RESET memory_limit")
+            most = "parse_formatted_bytes(current_setting('memory_limit'))"
+            if megabytes * 10**6 < session.value(f"SELECT {most}"):
+                session.run(f"SET memory_limit = '{megabytes}MB'")
+
+    def is_empty(self, session: Executor) -> bool:
+        parts = ("tables", "views", "functions", "schemas")
+        own = "WHERE NOT internal AND database_name = current_database()"
+        return not any(session.rows(f"SELECT 1 FROM duckdb_{part}() {own}") for part in parts)
 
     def delete_file(self) -> None:
         for suffix in ("", ".wal"):

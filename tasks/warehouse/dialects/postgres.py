@@ -37,6 +37,7 @@ _SETTINGS = {
 # many connections.
 _TRANSIENT = ("08", "57P0", "40001", "40P01", "53300")
 _LOCK_NOT_AVAILABLE = "55P03"
+_PASSING = "deadlock|conflict with recovery|lock timeout"
 _NOT_YET = "too many|connection slots|database system is|Connection refused|closed the connection"
 # A domain may stand on another domain, so each column's type is followed down to its base.
 _COLUMNS = """
@@ -155,6 +156,8 @@ class PostgreSQL(Dialect):
 
         if code := getattr(error, "sqlstate", None):
             return bool(code.startswith(_TRANSIENT))
+        if "ERROR:  " in str(error):  # from the middle of a read, where Arrow drops the code
+            return bool(re.search(_PASSING, str(error)))
         # Only the server gives codes, so with none the fault is in the connection.
         return isinstance(error, psycopg.OperationalError | adbc_driver_manager.Error | OSError)
 
@@ -237,6 +240,11 @@ class PostgreSQL(Dialect):
 
     def lineage(self, session: Executor) -> list[tuple[str, str]]:
         return [(table.schema, table.name) for table in Access(self, session).source_tables()]
+
+    def partitions(self, session: Executor, schema: str | None) -> list[str]:
+        namespace = self.literal(self.quote(schema or "public"))
+        where = f"relispartition AND relnamespace = {namespace}::regnamespace"
+        return [name for (name,) in session.rows(f"SELECT relname FROM pg_class WHERE {where}")]
 
     def enforces_key(self, session: Executor) -> bool:
         """A table also shows the rows of those that inherit from it, and its key covers none."""

@@ -55,6 +55,7 @@ _SETTINGS = {
     "CLIENT_TELEMETRY_ENABLED": False,
     "CLIENT_OUT_OF_BAND_TELEMETRY_ENABLED": False,
 }
+_CURRENT_PLACE = "SELECT CURRENT_DATABASE(), CURRENT_SCHEMA()"
 _LOCK_TIMEOUT = 625
 _SESSION_ENDED = 250002, 390104, 390111, 390112, 390114
 _SEMI_STRUCTURED = "VARIANT", "OBJECT", "ARRAY", "MAP", "GEOGRAPHY", "GEOMETRY"
@@ -127,12 +128,13 @@ class Snowflake(Dialect):
         return is_taken
 
     def holds_lock(self, session: Executor) -> bool:
-        return bool(session.connection.info["lease"].renew())
+        lease = session.connection.info.get("lease")  # it goes with a broken connection
+        return bool(lease and lease.renew())
 
     def identity(self, open_session: OpenSession) -> str | None:
         with open_session() as session:
             driver: Any = session.connection.connection.driver_connection
-            return str([driver.account, *self.catalogue_names(session)])
+            return str([driver.account, *session.rows(_CURRENT_PLACE)[0]])
 
     def is_transient(self, error: BaseException) -> bool:
         from snowflake.connector import errors
@@ -196,8 +198,9 @@ class Snowflake(Dialect):
         return _with_known_names(super().reflect(connection, method, *given))
 
     def catalogue_names(self, session: Executor) -> tuple[str | None, str | None]:
-        database, schema = session.rows("SELECT CURRENT_DATABASE(), CURRENT_SCHEMA()")[0]
-        return database, stored_name(self.dataset.output.namespace or known_name(schema))
+        database, schema = session.rows(_CURRENT_PLACE)[0]
+        namespace = self.dataset.output.namespace
+        return database, stored_name(namespace) if namespace else schema
 
     def describe(self, session: Executor, target: TableClause) -> list[Column]:
         return [
@@ -319,4 +322,5 @@ def _with_known_names(found: Any) -> Any:
 @cache
 def _engine(url: URL, lock_seconds: int) -> Engine:
     settings = {"session_parameters": _SETTINGS | {"LOCK_TIMEOUT": lock_seconds}}
-    return create_engine(url, poolclass=NullPool, connect_args=settings)
+    # By default, the connector tries a server that does not answer for ever.
+    return create_engine(url, poolclass=NullPool, connect_args=settings | {"retry_max_attempts": 4})

@@ -1,5 +1,6 @@
 """Delta tables, through delta-rs."""
 
+import re
 from typing import TYPE_CHECKING
 
 from timv.tasks.warehouse.lake.locations import file_errors, file_system
@@ -8,6 +9,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _LOG = "_delta_log"
+_DATA = re.compile(r"part-\d+-[0-9a-f-]{36}.*\.parquet(#\d+)?")
 _WRITER = "timv"  # as the log names it
 _ROW_GROUP_BYTES = 64_000_000
 
@@ -57,12 +59,29 @@ def erase_old_versions(location: str) -> None:
     """Their files, and their log entries, which hold each file's least and greatest values."""
     from deltalake import DeltaTable
 
-    table = DeltaTable(location)
-    table.vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)
+    table, (system, path) = DeltaTable(location), file_system(location)
+    table.vacuum(0, dry_run=False, enforce_retention_duration=False)
     table.update_incremental()
     table.create_checkpoint()
-    system, path = file_system(f"{location}/{_LOG}")
+    # The log no longer names the oldest files. A full VACUUM would also take others' files.
+    live = set(map(_name, table.file_uris()))
     for entry in system.ls(path, detail=False):
-        version = entry.rpartition("/")[2].partition(".")[0]
+        if _DATA.fullmatch(_name(entry)) and _name(entry) not in live:
+            system.rm_file(entry)
+    for entry in system.ls(f"{path}/{_LOG}", detail=False):
+        version = _name(entry).partition(".")[0]
         if version.isdecimal() and int(version) < table.version():
             system.rm_file(entry)
+
+
+def remove_delta(location: str) -> None:
+    """Whatever else lies in its folder stays. The log goes last, as it shows whose table it is."""
+    system, path = file_system(location)
+    for entry in system.ls(path, detail=False):
+        if _DATA.fullmatch(_name(entry)):
+            system.rm_file(entry)
+    system.rm(f"{path}/{_LOG}", recursive=True)
+
+
+def _name(path: str) -> str:
+    return path.rpartition("/")[2]

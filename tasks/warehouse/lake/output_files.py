@@ -12,6 +12,7 @@ from timv.schemas.dataset import is_parquet_name, without_credentials
 from timv.schemas.errors import TimvError
 from timv.schemas.run import PublishedRun
 from timv.tasks.warehouse.connection import Session
+from timv.tasks.warehouse.lake.delta import is_delta
 from timv.tasks.warehouse.lake.locations import file_errors
 from timv.tasks.warehouse.lake.published_files import PublishedDelta, PublishedFile
 from timv.tasks.warehouse.output.tables import Tables
@@ -57,6 +58,8 @@ class OutputFiles:
                         "source.path covers the output, so timv would learn from its own fills:"
                         " name another output.path"
                     )
+        if is_delta(self.location.rpartition("/")[0] or "/"):
+            raise TimvError("output.path lies inside a Delta table, whose VACUUM would delete it")
         list(self.present())
 
     def erase_old_versions(self) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -68,8 +69,7 @@ class PublishedFile:
 
     def remove(self) -> None:
         self.draft.unlink(missing_ok=True)
-        if self.system.exists(self.path):
-            self.system.rm(self.path, recursive=True)
+        self.system.rm_file(self.path)
 
 
 class PublishedDelta(PublishedFile):
@@ -98,3 +98,10 @@ class PublishedDelta(PublishedFile):
 
     def erase_old_versions(self) -> None:
         delta.erase_old_versions(self.location)
+
+    def remove(self) -> None:
+        delta.remove_delta(self.location)
+        with suppress(OSError):  # an object store has no folders, and others' files may lie there
+            self.system.rm_file(f"{self.path}/{_CLAIM}")
+            if self.is_local:
+                os.rmdir(self.path)

@@ -1,10 +1,11 @@
 """Reading published rows back: one by its key, with its gaps opened again, or a sample."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import FromClause, and_, false, select
+from sqlalchemy import FromClause, and_, false, func, select
 
 from timv.schemas.errors import TimvError
 from timv.schemas.run import PublishedRun
@@ -17,6 +18,8 @@ from timv.tasks.warehouse.output.tables import Tables
 from timv.tasks.warehouse.reading import Rows, Selection
 from timv.tasks.warehouse.source.sampling import threshold
 from timv.tasks.warehouse.sql import Query, Sql, cell, rows_of
+
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
 class PublishedGap(NamedTuple):
@@ -113,6 +116,9 @@ def _equals(cells: Cells, raw: Sql, column: Column, typed: str) -> Sql:
     """Whole numbers stay whole, as floats would confuse close keys."""
     if column.kind == "binary":
         return cells.dialect.has_bytes(raw, typed)
+    if column.is_text and _UUID.fullmatch(typed):  # in a database with no type for it
+        return func.lower(raw) == typed.lower()
+    typed = typed.lower() if column.kind == "other" and _UUID.fullmatch(typed) else typed
     is_whole = column.is_number and typed.removeprefix("-").isdecimal()
     test = cells.equals(raw, column, int(typed) if is_whole else typed)
     return false() if test is None else test

@@ -36,6 +36,7 @@ def source_shape(session: Session, trained: Shape | None = None) -> Shape:
     else:
         shape = declared_shape(session)
         refuse_own_output(session)
+    session.dialect.make_room(session, len(shape.columns))
     known = trained.by_name if trained else {}
     return shape.with_columns(with_actual_kinds(session, shape.columns, shape.key, known))
 
@@ -79,7 +80,10 @@ def _require_table(session: Session, source: TableClause) -> None:
     name, schema = source.name, source.schema
     present = session.reflect("get_table_names", schema) + session.reflect("get_view_names", schema)
     # Some databases find a table in any case, while their catalogues know only one spelling.
-    is_misspelt = name not in present and name.lower() in map(str.lower, present)
+    stored = session.dialect.stored
+    is_misspelt = stored(name) not in map(stored, present) and name.lower() in map(
+        str.lower, present
+    )
     if session.exists(source) and not is_misspelt:
         return
     hint = ": give the schema as source.schema" if "." in name else did_you_mean(name, present)

@@ -4,8 +4,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import sqlglot
-from sqlalchemy import make_url
-from sqlalchemy.exc import ArgumentError
 from sqlglot.errors import SqlglotError
 
 from timv.schemas.dataset import Dataset
@@ -15,34 +13,33 @@ from timv.tasks.warehouse.source.catalogue import Name, is_elsewhere, tables_in
 
 
 class Reads(NamedTuple):
-    url: str | None
     tables: set[Name]
     paths: list[str]
 
-    def is_in(self, url: str | None) -> bool:
-        """Whichever user and driver each URL names."""
-        with suppress(ArgumentError, ValueError):
-            ours, theirs = (make_url((text or "").strip()) for text in (self.url, url))
-            return (ours.host, ours.port, ours.database) == (
-                theirs.host,
-                theirs.port,
-                theirs.database,
-            )
-        return False
+
+def is_written_where_read(writer: Dataset, reader: Dataset) -> bool:
+    """Whichever address each gives. Two databases that cannot be told apart count as one."""
+
+    def identity(dataset: Dataset) -> str | None:
+        with suppress(TimvError):
+            return Warehouse(dataset).identity()
+        return None
+
+    return identity(writer) == identity(reader.at_source)
 
 
 def what_is_read(dataset: Dataset) -> Reads:
     """Where the database does not answer, only what the configuration itself names."""
     source = dataset.source
     if source.path:
-        return Reads(None, set(), [dataset.locate(source.path)])
+        return Reads(set(), [dataset.locate(source.path)])
     tables = {(source.namespace, source.table)} if source.table else tables_in(source.query, None)
     with suppress(TimvError):
         warehouse = Warehouse(dataset.at_source if is_elsewhere(dataset) else dataset)
         tables |= tables_in(source.query, warehouse.dialect.syntax)
         with warehouse.session() as session:
             tables = _with_tables_behind(session, tables)
-    return Reads(source.database_url, tables, list(map(dataset.locate, _texts_in(source.query))))
+    return Reads(tables, list(map(dataset.locate, _texts_in(source.query))))
 
 
 def _with_tables_behind(session: Session, tables: set[Name]) -> set[Name]:

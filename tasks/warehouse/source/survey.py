@@ -23,6 +23,7 @@ def users_tables(dataset: Dataset) -> list[str]:
         if schema and not {schema, schema.lower()} & {*schemas}:
             raise TimvError(f"there is no schema {schema!r}{did_you_mean(schema, schemas)}")
         names = set(session.reflect("get_table_names", schema))
+        names -= set(session.dialect.partitions(session, schema))
         for output in [table(name, schema=schema) for name in names]:
             runs, rejects = (
                 companion(session.dialect, output, p).name for p in ("runs", "rejects")

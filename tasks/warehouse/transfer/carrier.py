@@ -7,7 +7,7 @@ import pyarrow as pa
 from timv.schemas.errors import TimvError
 from timv.schemas.table import Column
 from timv.tasks.warehouse.dialects.base import Dialect
-from timv.tasks.warehouse.dialects.portable import TEXT, choices
+from timv.tasks.warehouse.dialects.portable import TEXT, Portable, choices
 from timv.tasks.warehouse.transfer.conversion import Misfit, as_array, converted
 
 
@@ -16,7 +16,8 @@ class Carrier:
         self.column, self.holdings = column, destination.holdings
         self.keeps_type = isinstance(origin, type(destination)) and origin.is_built_in(column)
         wanted = choices(column, origin.syntax, origin.loose_types, self.holdings.most_digits)
-        self.choices = [own for own in (*wanted, TEXT) if self.holdings.type_for(own)]
+        last = [TEXT, Portable("binary")] if column.kind == "other" else [TEXT]  # as for geometry
+        self.choices = [own for own in (*wanted, *last) if self.holdings.type_for(own)]
 
     @property
     def declared(self) -> str:

@@ -74,6 +74,8 @@ def _transfer(
     carriers: list[Carrier] = []
     for _ in range(_PASSES):
         with origin.session() as reading, destination.session(writes=True) as writing:
+            for session in (reading, writing):
+                session.dialect.make_room(session, len(shape.columns))
             carriers = carriers or [
                 Carrier(column, origin.dialect, writing.dialect) for column in shape.columns
             ]

@@ -2,7 +2,9 @@
 
 import struct
 import subprocess
+from uuid import UUID
 
+import duckdb
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
@@ -131,3 +133,43 @@ def test_remove_takes_the_files_too(sqlite, output):
         file.name for file in sqlite.folder.rglob("*") if file.is_file() and file.stat().st_size > 2
     }
     assert left == {"raw.csv", "timv.toml"}
+
+
+def test_remove_refuses_an_output_that_someone_has_replaced(sqlite):
+    sqlite.load().run()
+    sqlite.sql("DROP TABLE clean", "CREATE TABLE clean AS SELECT 'precious' AS mine")
+    assert "which timv did not create" in sqlite.command("remove", "--yes").stderr
+    assert sqlite.one("SELECT mine FROM clean") == "precious"
+
+
+def test_remove_keeps_a_duckdb_file_that_holds_anything_else(sqlite):
+    customers().to_csv(sqlite.folder / "raw.csv", index=False)
+    sqlite.path.write_text('[source]\npath = "raw.csv"\n[output]\ntable = "clean"')
+    sqlite.run()
+    with duckdb.connect(sqlite.folder / "clean.duckdb") as theirs:
+        theirs.execute("CREATE VIEW answer AS SELECT 42")
+    assert "Removed." in sqlite.command("remove", "--yes").stdout
+    with duckdb.connect(sqlite.folder / "clean.duckdb") as theirs:
+        assert theirs.execute("SHOW TABLES").fetchall() == [("answer",)]
+
+
+def test_others_files_in_a_delta_folder_and_a_source_are_spared(sqlite):
+    settings = f'[source]\nurl = "{sqlite.url}"\ntable = "src"\n[output]\npath = "lake"'
+    sqlite.load().path.write_text(settings)
+    sqlite.run()
+    customers().to_parquet(sqlite.folder / "lake/mine.parquet")
+    assert "check its spelling" in sqlite.command("forget", 999, "--yes").stdout
+    sqlite.path.write_text(settings.replace('"lake"', '"lake/inner.parquet"'))
+    assert "inside a Delta table" in sqlite.command("run").stderr
+    sqlite.path.write_text('[source]\npath = "lake"\n[output]\npath = "lake"')
+    assert "covers the output" in sqlite.command("remove", "--yes").stderr
+    sqlite.path.write_text(settings)
+    assert "Removed." in sqlite.command("remove", "--yes").stdout
+    assert [file.name for file in sqlite.folder.glob("lake*/*")] == ["mine.parquet"]
+
+
+def test_forget_takes_no_option_for_a_key_and_a_uuid_in_any_case(sqlite):
+    keys = [str(UUID(int=0xABC * n)) for n in range(600)]
+    sqlite.load(customers().assign(id=keys), CUSTOMERS.replace("id INTEGER", "id TEXT"))
+    assert "No such option" in sqlite.command("forget", "--dry-run", "--yes").stderr
+    assert "still has that key" in sqlite.command("forget", keys[1].upper(), "--yes").stderr

@@ -119,6 +119,7 @@ def test_no_type_is_rounded_on_its_way_to_a_file(open_site, output):
         "DATE '0001-01-01'": date.min,
         "[{a: 0.1::DOUBLE, b: 'x, ''y'' NULL'}, NULL]": [{"a": 0.1, "b": "x, 'y' NULL"}, None],
         r"'\x00\xFF'::BLOB": b"\x00\xff",
+        "{BIT: 1, UINT: 2}": {"BIT": 1, "UINT": 2},
         "'a'::ENUM('a', 'b')": "a",
     }
     columns = ", ".join(f"{sql} AS c{place}" for place, sql in enumerate(values))
@@ -245,3 +246,27 @@ def test_a_new_file_is_private_and_a_replaced_one_keeps_its_readers(tmp_path):
     output.chmod(0o644)
     flows.run(path)
     assert stat.S_IMODE(output.stat().st_mode) == 0o644
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_exact"),
+    [
+        (pa.array([7]), pa.array([0.5]), True),
+        (pa.array([2**53 + 1]), pa.array([0.5]), False),
+        (
+            pa.array([Decimal("1.5")], pa.decimal128(38, 18)),
+            pa.array([1], pa.decimal128(38)),
+            False,
+        ),
+    ],
+)
+def test_files_that_disagree_on_a_type_are_never_rounded(tmp_path, one, other, is_exact):
+    for key, cells in enumerate((one, other)):
+        write(f"{tmp_path}/raw/{key}.parquet", pa.table({"id": [key], "amount": cells}))
+    path = configure(tmp_path, "raw/*.parquet", "clean.parquet")
+    if is_exact:
+        flows.run(path)
+        assert sorted(read(f"{tmp_path}/clean.parquet")["amount"].to_pylist()) == [0.5, 7]
+    else:
+        with pytest.raises(TimvError, match=r"'amount' is .* would be rounded"):
+            flows.run(path)

@@ -18,6 +18,7 @@ from timv.schemas.errors import TimvError
 from timv.tasks import read_config, score
 from timv.tasks.scoring.explain import explain
 from timv.tasks.warehouse.dialects import base
+from timv.tasks.warehouse.transfer import mirroring
 
 ENGINES = ["sqlite", "postgres", "duckdb", "mariadb", "mysql9", "snowflake"]
 NO_KNN = "[knn]\nenabled = false"
@@ -317,3 +318,37 @@ def test_another_address_of_the_same_database_does_not_hide_a_loop(postgres):
     )
     with pytest.raises(TimvError, match="its own fills"):
         postgres.train()
+
+
+def test_a_geometry_arrives_as_its_bytes(pair):
+    origin, destination = pair("mariadb", "duckdb", NO_KNN)
+    origin.sql(
+        "CREATE TABLE src (id INT PRIMARY KEY, at POINT)", "INSERT INTO src VALUES (1, POINT(1, 2))"
+    )
+    destination.run()
+    assert destination.one('SELECT "at" FROM clean') == origin.one("SELECT at FROM src")
+
+
+def test_a_mistake_in_mid_stream_is_final_and_quotes_no_cell(pair):
+    source = 'query = "SELECT id, plan::int AS plan FROM src"'
+    origin, destination = pair("postgres", "duckdb", source=source)
+    origin.load()
+    with pytest.raises(TimvError, match="invalid input syntax") as raised:
+        destination.run()
+    assert type(raised.value) is TimvError
+    assert "premium" not in str(raised.value)
+
+
+@pytest.mark.usefixtures("quick_retries")
+@pytest.mark.parametrize("step", ["_one_pass", "_shape_of_copy"])
+def test_a_crash_of_the_servers_around_the_stream_loses_no_row(
+    pair, postgres_server, monkeypatch, step
+):
+    origin, destination = pair("postgres", "postgres")
+    origin.load()
+    destination.run()
+    before = destination.published()
+    once_before(monkeypatch, mirroring, step, lambda: postgres_server.restart("immediate"))
+    destination.score(accept_change=True)
+    assert destination.published() == before
+    assert not destination.scratch()

@@ -13,10 +13,9 @@ from timv.tasks.warehouse.sql import cell
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_NOT_IN_PARQUET = r"\b(U?HUGEINT|BIGNUM|INTERVAL|TIME WITH TIME ZONE|BIT|UNION|\"NULL\")"
-_NOT_IN_DELTA = (
-    rf"{_NOT_IN_PARQUET}|\b(TIME(?! ZONE)|\w+_NS|UUID|ENUM|JSON|VARIANT|GEOMETRY|U\w*INT\w*)\b"
-)
+_NOT_IN_PARQUET = "U?HUGEINT|BIGNUM|INTERVAL|TIME WITH TIME ZONE|BIT|UNION"
+_NOT_IN_DELTA = rf'{_NOT_IN_PARQUET}|TIME|\w+_NS|UUID|ENUM|JSON|VARIANT|GEOMETRY|U\w*INT\w*|NULL"'
+_ENDS_A_TYPE = r"($|[,()\[])"  # a field's name is followed by a space
 _WIDER_IN_DELTA = {
     "UTINYINT": "SMALLINT",
     "USMALLINT": "INTEGER",
@@ -49,6 +48,7 @@ def _exact(
     values = []
     for column in dialect.describe(session, rows):
         value = cell(rows, column.name)
-        kind = wider.get(column.plain) or (re.search(absent, column.plain) and dialect.text_type)
+        is_absent = re.search(rf"\b({absent}){_ENDS_A_TYPE}", column.plain)
+        kind = wider.get(column.plain) or (is_absent and dialect.text_type)
         values.append((cast(value, kind) if kind else value).label(column.name))
     return dialect.render(select(*values).select_from(rows))

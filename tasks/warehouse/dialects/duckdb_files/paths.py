@@ -23,7 +23,9 @@ def find_files(pattern: str, folder: Path) -> tuple[SourceFile, ...]:
     matches = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)
     paths = [exact] if exact.is_file() else [folder / match for match in sorted(matches)]
     if exact.is_dir():
-        raise TimvError(f"{exact} is a folder: name its files, as in {pattern.rstrip('/')}/*.csv")
+        ending = "parquet" if any(exact.rglob("*.parquet")) else "csv"
+        example = f"{pattern.rstrip('/')}/*.{ending}"
+        raise TimvError(f"{exact} is a folder: name its files, as in {example}")
     if not (paths := [path for path in paths if path.is_file()]):
         raise TimvError(f"there is no file at {exact}")
     return tuple(SourceFile(path, path.stat().st_size, path.stat().st_mtime_ns) for path in paths)

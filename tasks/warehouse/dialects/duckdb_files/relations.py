@@ -1,8 +1,6 @@
 """The SQL that reads a configuration's files: those of `source.path`, or those in a query."""
 
 import glob
-from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 
 import sqlglot
@@ -13,6 +11,7 @@ from timv.schemas.dataset import Csv, Dataset
 from timv.schemas.errors import TimvError
 from timv.schemas.record import digest
 from timv.tasks.warehouse.dialects.duckdb_files.csv_reading import read_csv
+from timv.tasks.warehouse.dialects.duckdb_files.parquet_types import refuse_rounding
 from timv.tasks.warehouse.dialects.duckdb_files.paths import (
     SourceFile,
     as_sql,
@@ -38,26 +37,12 @@ def settled_csv(pattern: str, dataset: Dataset) -> Csv:
 def _reading(files: tuple[SourceFile, ...], pattern: str, dataset: Dataset) -> str:
     if not is_parquet(files):
         return read_csv(files, dataset.source.csv).sql
-    _refuse_long_decimals(files)
+    refuse_rounding(files)
     # Folders such as year=2024 give a column only where a pattern spans them.
     return (
         f"(FROM read_parquet({as_sql(files)}, union_by_name = true,"
         f" hive_partitioning = {'=' in pattern or '*/' in pattern}))"
     )
-
-
-@lru_cache(maxsize=4)
-def _refuse_long_decimals(files: tuple[SourceFile, ...]) -> None:
-    """DuckDB would read them as doubles."""
-    import duckdb
-
-    with duckdb.connect() as reader, suppress(duckdb.Error):  # the read itself names other faults
-        long = f"SELECT name FROM parquet_schema({as_sql(files)}) WHERE precision > 38 LIMIT 1"
-        for (name,) in reader.execute(long).fetchall():
-            raise TimvError(
-                f"the source's column {name!r} is a decimal of over 38 digits, which DuckDB would"
-                " round: write it as text or as a shorter decimal"
-            )
 
 
 def with_exact_files(query: str, dataset: Dataset) -> str:
