@@ -180,6 +180,7 @@ class Dataset:
     missing: dict[str, list[Value]]  # by column, the values that stand for a gap
     types: dict[str, ColumnType]  # by column, where the user has overruled the declared type
     mirror: Mirror | None = None  # it stands in for the source
+    saves_memory: bool = False  # the work is retried, so it may start with too little
     only_reads: bool = False  # the database is the source's, and the output lies elsewhere
 
     @property

@@ -20,7 +20,7 @@ from timv.tasks.training.sample import Sample
 
 @step("sample the source")
 def extract_sample(config: Config) -> Sample:
-    return Sample(config)
+    return Sample(config, is_retried=True)
 
 
 @step("validate the sample")

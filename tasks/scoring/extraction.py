@@ -1,5 +1,6 @@
 """The start of a scoring run: whether it can be incremental, and copying the rows that it needs."""
 
+from dataclasses import replace
 from uuid import uuid4
 
 from timv.schemas.census import without_database
@@ -29,7 +30,7 @@ _FEWEST_BATCH_ROWS, _MOST_BATCH_ROWS = 2000, 100_000  # each batch costs a few r
 
 def stage_source(config: Config, manifest: Manifest, dry_run: bool, full: bool) -> Stage:
     run_id = uuid4().hex
-    dataset = for_scoring(config.dataset, run_id)
+    dataset = for_scoring(replace(config.dataset, saves_memory=True), run_id)
     stage = _staged(config, dataset, run_id, manifest, dry_run, full)
     previous = stage.snapshot.previous
     if stage.snapshot.incremental and previous and stage.suspended != previous.suspended:

@@ -1,5 +1,6 @@
 """The rows that a model is trained and tested on."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -35,10 +36,11 @@ _MOST_WORDED = 100  # columns whose words for NULL are read, for the draft to sh
 class Sample:
     """A bounded sample, in this process's memory. Prefect passes it on without looking inside."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, is_retried: bool = False) -> None:
         self.config, self.is_validated = config, False
         self._long: list[str] = []  # the columns whose numbers are also read as text
-        with for_sampling(config.dataset) as dataset, Warehouse(dataset).session() as session:
+        given = replace(config.dataset, saves_memory=is_retried)
+        with for_sampling(given) as dataset, Warehouse(dataset).session() as session:
             dialect = session.dialect
             self.shape, self.last_run, _ = preflight(session, config)
             self.source, self.contract = dialect.source_name, Contract.of(self.shape, config)

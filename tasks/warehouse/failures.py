@@ -13,6 +13,8 @@ def translated(error: BaseException, dialect: Dialect, statement: str | None) ->
     url = dialect.url
     is_cut = getattr(error, "connection_invalidated", False)
     error = getattr(error, "orig", None) or error
+    if dialect.give_way(error):
+        return Transient("the rows are large, so DuckDB gets more memory")
     if dialect.is_lock_timeout(error):
         locked = _locked(dialect, statement)
         return Transient(

@@ -149,6 +149,10 @@ class Dialect(Expressions):
     def make_room(self, session: Executor, width: int) -> None:
         """Limit the memory of a database in this process, to what that many columns need."""
 
+    def give_way(self, error: BaseException) -> bool:
+        """If that limit is the cause of the error, lift it for the next try."""
+        return False
+
     def is_empty(self, session: Executor) -> bool:
         """This and `delete_file` are for a database that timv made for one output."""
         return False

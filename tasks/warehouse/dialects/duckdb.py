@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 
 _STREAMED_CELLS = 2_000_000
 _THREAD_MEGABYTES, _COLUMN_MEGABYTES = 200, 6  # for each thread
+# The databases whose memory timv has limited, and those for which that was too little
+_LIMITED: set[URL] = set()
+_OUTGROWN: set[URL] = set()
 
 
 class DuckDB(Embedded):
@@ -79,17 +82,33 @@ class DuckDB(Embedded):
         folder = self.literal(str(self.dataset.folder))
         session.run(f"SET autoinstall_known_extensions = false; SET file_search_path = {folder}")
         session.run("SET enable_progress_bar = false")
+        if self.dataset.output.path and self.dataset.side == "output":
+            # It takes a minute for a gigabyte of long text, and this file is only timv's.
+            session.run("SET disabled_compression_methods = 'dict_fsst'")
+        if self.url in _OUTGROWN and self.url in _LIMITED:
+            session.run("RESET memory_limit")
+            _LIMITED.discard(self.url)
 
     def make_room(self, session: Executor, width: int) -> None:
         """Left alone, DuckDB keeps all that it reads until it has most of the machine's memory."""
         is_the_users = self.dataset.side == "source" and not self.dataset.source.path
-        if not is_the_users and "memory_limit" not in self.url.query:
+        is_settled = is_the_users or "memory_limit" in self.url.query or self.url in _OUTGROWN
+        if self.dataset.saves_memory and not is_settled:
+            _LIMITED.add(self.url)
             threads = session.value("SELECT current_setting('threads')")
             megabytes = max(threads, 2) * (_THREAD_MEGABYTES + _COLUMN_MEGABYTES * width)
             session.run("RESET memory_limit")
             most = "parse_formatted_bytes(current_setting('memory_limit'))"
             if megabytes * 10**6 < session.value(f"SELECT {most}"):
                 session.run(f"SET memory_limit = '{megabytes}MB'")
+
+    def give_way(self, error: BaseException) -> bool:
+        import duckdb
+
+        if not isinstance(error, duckdb.OutOfMemoryException) or self.url not in _LIMITED:
+            return False
+        _OUTGROWN.add(self.url)
+        return True
 
     def is_empty(self, session: Executor) -> bool:
         parts = ("tables", "views", "functions", "schemas")

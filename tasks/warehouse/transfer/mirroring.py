@@ -74,8 +74,7 @@ def _transfer(
     carriers: list[Carrier] = []
     for _ in range(_PASSES):
         with origin.session() as reading, destination.session(writes=True) as writing:
-            for session in (reading, writing):
-                session.dialect.make_room(session, len(shape.columns))
+            writing.dialect.make_room(writing, len(shape.columns))
             carriers = carriers or [
                 Carrier(column, origin.dialect, writing.dialect) for column in shape.columns
             ]

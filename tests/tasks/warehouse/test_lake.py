@@ -20,6 +20,7 @@ from timv import flows
 from timv.schemas.errors import TimvError
 from timv.tasks import read_config
 from timv.tasks.scoring.explain import explain
+from timv.tasks.warehouse.dialects import duckdb
 from timv.tasks.warehouse.lake.published_files import PublishedFile
 
 pytestmark = pytest.mark.usefixtures("prefect_api")
@@ -270,3 +271,15 @@ def test_files_that_disagree_on_a_type_are_never_rounded(tmp_path, one, other, i
     else:
         with pytest.raises(TimvError, match=r"'amount' is .* would be rounded"):
             flows.run(path)
+
+
+@pytest.mark.usefixtures("quick_retries")
+def test_rows_that_outgrow_duckdbs_first_memory_get_more(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(duckdb, "_THREAD_MEGABYTES", 1)
+    monkeypatch.setattr(duckdb, "_COLUMN_MEGABYTES", 0)
+    write(
+        f"{tmp_path}/raw.parquet",
+        ROWS.append_column("essay", pa.array([f"{n} " * 5000 for n in range(600)])),
+    )
+    assert flows.run(configure(tmp_path, "raw.parquet", "clean.parquet")).tally.filled > 100
+    assert "DuckDB gets more memory" in caplog.text
