@@ -194,6 +194,11 @@ class Dataset:
         return "output" if has_own and not self.only_reads else "source"
 
     @property
+    def is_behind_files(self) -> bool:
+        """Whether the database is only timv's workplace for an output that is files."""
+        return bool(self.output.path) and not self.only_reads
+
+    @property
     def own_file(self) -> str | None:
         """The DuckDB file that timv works in, where the output has no other database."""
         stem = re.sub(r"[^\w-]", "_", self.output.table)

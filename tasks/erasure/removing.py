@@ -10,6 +10,7 @@ from timv.tasks.warehouse.output.ownership import check_contents
 from timv.tasks.warehouse.output.removal import drop_all, own_tables
 from timv.tasks.warehouse.output.runs import latest_run
 from timv.tasks.warehouse.output.tables import Tables, is_timv_output
+from timv.tasks.warehouse.source.catalogue import is_elsewhere, refuse_own_output
 
 
 def belongings(config: Config) -> list[tuple[str, str]]:
@@ -24,6 +25,8 @@ def belongings(config: Config) -> list[tuple[str, str]]:
     elif has_file or not own_file:
         with warehouse.session() as session:
             if is_timv_output(session, tables.output):
+                if not is_elsewhere(config.dataset):
+                    refuse_own_output(session)
                 check_contents(session, [], latest_run(session))
             found += [
                 ("view" if own.name == tables.fills.name else "table", own.fullname)

@@ -52,7 +52,7 @@ class DuckDB(Embedded):
         super().__init__(url, dataset)
         if dataset.only_reads:
             self.url = self.url.update_query_dict({"access_mode": "read_only"})
-        elif not dataset.output.path and not self._is_shared():  # else its folder is private
+        elif not dataset.is_behind_files and not self._is_shared():  # else its folder is private
             self.session_guard = PRIVATE_FILES
 
     def _is_shared(self) -> bool:
@@ -82,7 +82,7 @@ class DuckDB(Embedded):
         folder = self.literal(str(self.dataset.folder))
         session.run(f"SET autoinstall_known_extensions = false; SET file_search_path = {folder}")
         session.run("SET enable_progress_bar = false")
-        if self.dataset.output.path and self.dataset.side == "output":
+        if self.dataset.is_behind_files:
             # It takes a minute for a gigabyte of long text, and this file is only timv's.
             session.run("SET disabled_compression_methods = 'dict_fsst'")
         if self.url in _OUTGROWN and self.url in _LIMITED:
@@ -183,9 +183,6 @@ class DuckDB(Embedded):
     def write(self, connection: Connection, target: TableClause, frame: pd.DataFrame) -> None:
         import pyarrow as pa
 
-        cursor = connection.connection.cursor()
-        cursor.register(
-            "timv_upload", pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
-        )
-        cursor.execute(f"INSERT INTO {self.name(target)} BY NAME SELECT * FROM timv_upload")
-        cursor.unregister("timv_upload")
+        # DuckDB finds the variable by its name. A registered table would be kept until the commit.
+        timv_upload = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)  # noqa: F841
+        connection.connection.sql(f"INSERT INTO {self.name(target)} BY NAME FROM timv_upload")

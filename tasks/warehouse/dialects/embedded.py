@@ -35,7 +35,7 @@ class Embedded(Dialect):
         return f"/{os.path.relpath(self.file, self.dataset.folder)}"
 
     def connect(self) -> Connection:
-        if self.dataset.output.path and self.dataset.side == "output":
+        if self.dataset.is_behind_files and not self.file.exists():
             self.file.parent.mkdir(0o700, exist_ok=True)
             (self.file.parent / ".gitignore").write_text("*\n")
         is_new, connection = not self.file.exists(), super().connect()
@@ -52,6 +52,6 @@ class Embedded(Dialect):
         return True
 
     def identity(self, open_session: OpenSession) -> str | None:
-        if not self.file.exists() or self.dataset.output.path:  # that file may come and go
+        if not self.file.exists() or self.dataset.is_behind_files:  # that file may come and go
             return None
         return f"{self.file.stat().st_dev} {self.file.stat().st_ino}"

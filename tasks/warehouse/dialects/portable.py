@@ -64,7 +64,8 @@ def choices(column: Column, syntax: str | None, is_loose: bool, most_digits: int
     if not column.plain:
         return [Portable("int64"), _DOUBLE, *_UNSIZED, *map(Portable, _UNTYPED)]
     name, sizes = parsed(column.plain, syntax) or ("", ())
-    doubles = [_DOUBLE] if is_loose else []  # any of its number columns may hold them
+    # With loose types, any number may be a double, and any date a count of seconds.
+    doubles, seconds = ([_DOUBLE], [Portable("int64"), _DOUBLE]) if is_loose else ([], [])
     match column.kind:
         case "boolean":
             return [Portable("boolean"), Portable("int64")]
@@ -80,11 +81,11 @@ def choices(column: Column, syntax: str | None, is_loose: bool, most_digits: int
         case "float":
             return [Portable("single"), _DOUBLE] if column.is_single else [_DOUBLE]
         case "date":
-            return [Portable("date"), Portable("timestamp")]
+            return [Portable("date"), Portable("timestamp"), *seconds]
         case "time" if name in _ZONED:
             return [Portable("instant")]
         case "time":
-            return [Portable("timestamp"), Portable("instant")]
+            return [Portable("timestamp"), Portable("instant"), *seconds]
         case "binary":
             return [Portable("binary")]
     return [Portable(_OTHERS[name])] if name in _OTHERS else []

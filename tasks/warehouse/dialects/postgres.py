@@ -239,6 +239,8 @@ class PostgreSQL(Dialect):
         return [sql for (sql,) in session.rows(_DEFINITIONS.format(relation))]
 
     def lineage(self, session: Executor) -> list[tuple[str, str]]:
+        if self.dataset.only_reads and self.dataset.source.query:
+            return []  # it would take a temporary view
         return [(table.schema, table.name) for table in Access(self, session).source_tables()]
 
     def partitions(self, session: Executor, schema: str | None) -> list[str]:

@@ -173,3 +173,10 @@ def test_forget_takes_no_option_for_a_key_and_a_uuid_in_any_case(sqlite):
     sqlite.load(customers().assign(id=keys), CUSTOMERS.replace("id INTEGER", "id TEXT"))
     assert "No such option" in sqlite.command("forget", "--dry-run", "--yes").stderr
     assert "still has that key" in sqlite.command("forget", keys[1].upper(), "--yes").stderr
+
+
+def test_remove_never_drops_the_source(sqlite):
+    sqlite.load().run()
+    sqlite.configure(source='table = "clean"')
+    assert "the output is the source" in sqlite.command("remove", "--yes").stderr
+    assert "clean" in sqlite.tables()

@@ -352,3 +352,13 @@ def test_a_crash_of_the_servers_around_the_stream_loses_no_row(
     destination.score(accept_change=True)
     assert destination.published() == before
     assert not destination.scratch()
+
+
+def test_a_query_on_a_replica_feeds_its_own_primary(postgres):
+    """Like a standby, this connection can create nothing, and has the primary's identity."""
+    replica = f"{postgres.load().url}?options=-cdefault_transaction_read_only%3Don"
+    postgres.path.write_text(
+        f'[source]\nurl = "{replica}"\nquery = "SELECT * FROM src"\n'
+        f'[output]\nurl = "{postgres.url}"\ntable = "clean"'
+    )
+    assert postgres.run().tally.filled == postgres.score().tally.filled > 100
