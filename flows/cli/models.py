@@ -32,10 +32,10 @@ def _for_each_table(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def for_each(path: Path, **options: object) -> None:
-        from timv.tasks.project.folder import project_paths
-
         if not path.is_dir():
             return command(path, **options)
+        from timv.tasks.project.folder import project_paths
+
         failed = []
         for own in project_paths(path):
             say([f"== {own.stem}"])

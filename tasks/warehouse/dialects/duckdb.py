@@ -185,4 +185,7 @@ class DuckDB(Embedded):
 
         # DuckDB finds the variable by its name. A registered table would be kept until the commit.
         timv_upload = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)  # noqa: F841
-        connection.connection.sql(f"INSERT INTO {self.name(target)} BY NAME FROM timv_upload")
+        cursor = connection.connection.cursor()
+        cursor.execute("SET SESSION python_scan_all_frames = true")
+        cursor.execute(f"INSERT INTO {self.name(target)} BY NAME FROM timv_upload")
+        cursor.execute("RESET SESSION python_scan_all_frames")
