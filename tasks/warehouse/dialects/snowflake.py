@@ -29,6 +29,7 @@ from sqlalchemy import (
     table,
 )
 
+from timv.schemas.dataset import Dataset
 from timv.schemas.table import HELPER_PREFIX, Column
 from timv.tasks.warehouse.dialects.base import Batch, Dialect, Executor, Field, OpenSession
 from timv.tasks.warehouse.dialects.lease import LeaseRow
@@ -92,6 +93,10 @@ class Snowflake(Dialect):
         most_scale=37,
     )
 
+    def __init__(self, url: URL, dataset: Dataset) -> None:
+        super().__init__(url, dataset)
+        self._leases: dict[Executor, LeaseRow] = {}
+
     @staticmethod
     def quote(name: str) -> str:
         return quote_name(stored_name(name))
@@ -124,12 +129,11 @@ class Snowflake(Dialect):
         lease = LeaseRow(session, self._own(f"lock_{name}"))
         if is_taken := lease.take():
             held.callback(lease.release)
-            session.connection.info["lease"] = lease
+            self._leases[session] = lease
         return is_taken
 
     def holds_lock(self, session: Executor) -> bool:
-        lease = session.connection.info.get("lease")  # it goes with a broken connection
-        return bool(lease and lease.renew())
+        return self._leases[session].renew()
 
     def identity(self, open_session: OpenSession) -> str | None:
         with open_session() as session:
