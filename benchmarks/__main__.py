@@ -15,7 +15,7 @@ BENCHMARKS = {
     "policy": ["abstaining", "outages"],
     "knn": ["accuracy", "speed", "shapes"],
     "pipeline": ["postgres", "databases", "size", "incremental", "dask"],
-    "moves": ["million", "ten_million"],
+    "moves": ["million", "size"],
     "breadth": ["shapes", "growth", "operations", "commands"],
     "published": ["lda", "california"],
 }

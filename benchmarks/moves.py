@@ -71,6 +71,7 @@ def million(data):
     yield "1,000,000 rows at default settings", compared(data, MILLION, "", 2)
 
 
-def ten_million(data):
+def size(data):
     settings = f"{NO_KNN}\n[model]\nfind_rules = false"
-    yield "10,000,000 rows, with KNN and rules off", compared(data, 10 * MILLION, settings, 1)
+    for rows in (MILLION, 10 * MILLION):
+        yield f"{rows:,} rows, with KNN and rules off", compared(data, rows, settings, 1)

@@ -20,6 +20,8 @@ class LeaseRow:
         self._turn, self._released = threading.Lock(), threading.Event()
 
     def take(self) -> bool:
+        # A run that was killed between an update and its commit would leave the row locked.
+        self.session.run("ALTER SESSION SET AUTOCOMMIT = TRUE")
         # The table is made with its row, as no key would keep two runs from adding one each.
         self.session.run(
             f"CREATE TRANSIENT TABLE IF NOT EXISTS {self.table} AS"
@@ -36,7 +38,6 @@ class LeaseRow:
         self._released.set()
         with self._turn, suppress(TimvError):  # then it ends by itself
             self.session.run(f"UPDATE {self.table} SET holder = '' WHERE holder = '{self.holder}'")
-            self.session.commit()
 
     def _extend(self, condition: str) -> bool:
         with self._turn:
@@ -45,7 +46,6 @@ class LeaseRow:
                 f"UPDATE {self.table} SET holder = '{self.holder}', ends_at = {ends_at}"
                 f" WHERE {condition}"
             )
-            self.session.commit()
             return bool(self.session.value(f"SELECT holder FROM {self.table}") == self.holder)
 
     def _keep_renewing(self) -> None:

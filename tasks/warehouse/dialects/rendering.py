@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import URL, ClauseElement, ColumnElement, literal, literal_column
 from sqlalchemy.engine import Dialect as Grammar
 from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.compiler import IdentifierPreparer, SQLCompiler
 
 from timv.tasks.warehouse.sql import Sql
 
@@ -50,6 +50,8 @@ def grammar(name: str, quote: Callable[[str], str], literal: Callable[[str], str
     usual: Any = URL.create(name).get_dialect()
 
     class Preparer(usual.preparer):
+        format_label = IdentifierPreparer.format_label  # Snowflake's drops a name's quotes
+
         def quote(self, name: str, force: Any = None) -> str:
             # SQLAlchemy's lists of reserved words lag behind the servers'.
             return name if getattr(name, "quote", None) is False else quote(name)

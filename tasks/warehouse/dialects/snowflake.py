@@ -315,12 +315,13 @@ def _for_the_inspector(stored: str) -> str:
 
 
 def _with_known_names(found: Any) -> Any:
-    """The inspector marks a name that is in lower case, where timv quotes it."""
+    """The inspector marks a name that really is in lower case, and folds no reserved word."""
     if isinstance(found, dict):
         return {key: _with_known_names(value) for key, value in found.items()}
     if isinstance(found, list):
         return list(map(_with_known_names, found))
-    return known_name(str(found)) if getattr(found, "quote", None) else found
+    is_as_stored = getattr(found, "quote", None) or (isinstance(found, str) and found.isupper())
+    return known_name(str(found)) if is_as_stored else found
 
 
 @cache

@@ -58,11 +58,11 @@ def record_statements(monkeypatch):
 
 def breaches(statements):
     """Of one connection."""
-    changes = []
+    changes, commits_itself = [], "ALTER SESSION SET AUTOCOMMIT = TRUE" in statements
     for sql in statements:
         if sql.startswith(("COMMIT", "ROLLBACK")):
             changes = []
-        elif sql.startswith(DML):
+        elif sql.startswith(DML) and not commits_itself:
             changes.append(sql)
         elif sql.startswith((*DDL, "PUT")) and any('"CLEAN' in change[:40] for change in changes):
             yield "DDL or an upload inside the publish"
@@ -186,6 +186,11 @@ def test_analysts_need_no_quotes_and_quoted_names_stay(snowflake):
     (key,), *_ = snowflake.sql(f"{query} AND column_name = '\"low\"' AND knn_distance > 0")
     gaps = explain(read_config(snowflake.path), [str(key)]).gaps
     assert all(gap.reproduced == gap.published.fill for gap in gaps)
+
+
+def test_a_key_may_be_a_reserved_word(snowflake):
+    snowflake.load(columns=CUSTOMERS.replace("id I", '"ORDER" I')).run()
+    assert snowflake.one('SELECT COUNT("ORDER") FROM clean_fills') > 100
 
 
 def test_semi_structured_values_are_unchanged(snowflake):

@@ -302,7 +302,7 @@ def test_training_samples_the_whole_table_repeatably(site):
 def test_a_database_with_no_dialect_is_refused_with_the_way_out(sqlite):
     sqlite.url = "mssql://127.0.0.1/shop"
     sqlite.configure()
-    with pytest.raises(TimvError, match=r"does not run on mssql.*source\.path"):
+    with pytest.raises(TimvError, match=r"does not write to mssql.*output\.path"):
         sqlite.run()
 
 
