@@ -94,7 +94,7 @@ def _one_pass(
             reading.dialect.exact(cell(source, own.column.name), own.column).label(f"timv_{place}")
             for place, own in enumerate(carriers)
         )
-    )
+    ).select_from(source)
 
     def types() -> dict[str, str]:
         return {reading.dialect.bare(own.column.name): own.declared for own in carriers}

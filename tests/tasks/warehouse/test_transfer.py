@@ -362,3 +362,9 @@ def test_a_query_on_a_replica_feeds_its_own_primary(postgres):
         f'[output]\nurl = "{postgres.url}"\ntable = "clean"'
     )
     assert postgres.run().tally.filled == postgres.score().tally.filled > 100
+
+
+def test_a_table_of_text_alone_arrives(pair):
+    origin, destination = pair("postgres", "duckdb")
+    origin.load(customers()[["plan", "churned"]], "plan TEXT, churned TEXT")
+    assert destination.run().tally.rows == 600

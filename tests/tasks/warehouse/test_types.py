@@ -67,7 +67,7 @@ def test_observed_values_of_any_type_are_unchanged(site, key):
         f"INSERT INTO src VALUES {', '.join(rows)}",
     )
     site.run()
-    assert declared_types(site, "clean")[:-1] == declared_types(site, "src")
+    assert declared_types(site, "clean")[: 1 + len(names)] == declared_types(site, "src")
     text = {"mariadb": "HEX(CONCAT({}))", "sqlite": "quote({})"}.get(family, "CAST({} AS TEXT)")
     for name in names:
         before, after = (text.format(f"{table}.{name}") for table in ("src", "clean"))
